@@ -1,0 +1,75 @@
+import type { Home } from "../msb/home.js";
+import type { OperationOptions } from "../progress.js";
+
+export type SnapshotScope = "disk" | "resumable";
+export type Labels = ReadonlyArray<readonly [string, string]>;
+
+/** What a backend knows of one snapshot. Plain data. */
+export interface SnapshotRecord {
+  readonly name: string | null;
+  readonly digest: string;
+  readonly reference: string;
+  readonly referenceKind: "id" | "path";
+  /** The format it is stored in, named for the msb releases that write it. */
+  readonly generation: "legacy" | "0.6" | "0.7";
+  readonly scope: SnapshotScope;
+  readonly stateKind: "file" | "checkpoint";
+  readonly format: "raw" | "qcow2";
+  readonly fstype: string;
+  /** The disk's apparent size. Null when there is no disk. */
+  readonly sizeBytes: number | null;
+  /** The space that its files take on this machine. */
+  readonly allocatedBytes: number | null;
+  readonly imageRef: string;
+  readonly imageManifestDigest: string;
+  readonly parent: string | null;
+  readonly createdAt: string;
+  readonly labels: Labels;
+  readonly sourceSandbox: string | null;
+  readonly integrity: { readonly algorithm: string; readonly digest: string } | null;
+  /** Why it cannot be used, or null. Fields that could not be read are empty. */
+  readonly damage: string | null;
+  /** What the operation that returned this record has to tell the user. */
+  readonly notes?: readonly string[];
+}
+
+/** What the user typed, or a record, which stands for that very snapshot and no later one of its name. */
+export type Target = string | SnapshotRecord;
+
+export type CaptureSource =
+  | { readonly kind: "sandbox"; readonly name: string }
+  | { readonly kind: "disk"; readonly file: string; readonly image: string };
+
+export interface CreateRequest extends OperationOptions {
+  readonly name: string;
+  readonly source: CaptureSource;
+  readonly labels: Labels;
+  readonly destDir?: string;
+  readonly parent?: Target;
+  readonly force?: boolean;
+  readonly recordIntegrity?: boolean;
+  readonly resumable?: boolean;
+  readonly exact?: boolean;
+}
+
+export interface ListOptions {
+  /** Only snapshots that carry every one of these labels. */
+  readonly labels?: Readonly<Record<string, string>>;
+}
+
+export interface RemoveOptions {
+  /** Remove it even though other snapshots name it as their parent. */
+  readonly force?: boolean;
+}
+
+export interface Backend {
+  readonly kind: "local" | "cloud";
+  create(request: CreateRequest): Promise<SnapshotRecord>;
+  /** Validates the metadata, and rejects for a damaged snapshot. */
+  open(target: Target): Promise<SnapshotRecord>;
+  get(reference: string): Promise<SnapshotRecord>;
+  list(options: ListOptions): Promise<SnapshotRecord[]>;
+  remove(target: Target, options: RemoveOptions): Promise<void>;
+  /** The home for work on local files. A backend that has none rejects with `UnsupportedError`, naming `operation`. */
+  home(operation: string): Promise<Home>;
+}

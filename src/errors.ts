@@ -1,0 +1,104 @@
+/** Every expected failure. `code` is stable; `message` gives the cause and then `hint`, the next step. */
+export abstract class MsbsnapError extends Error {
+  abstract readonly code: string;
+  readonly hint: string;
+
+  constructor(problem: string, hint: string, options?: ErrorOptions) {
+    super(`${problem}. ${hint}`, options);
+    this.hint = hint;
+    // The bundler renames a class by adding an underscore or a number.
+    this.name = new.target.name.replace(/^_|\d+$/g, "");
+  }
+}
+
+/** Something asked for is absent. Never used for what exists and is damaged or unreadable. */
+export abstract class NotFoundError extends MsbsnapError {}
+
+export class SnapshotNotFoundError extends NotFoundError {
+  readonly code = "snapshot_not_found";
+}
+
+export class SandboxNotFoundError extends NotFoundError {
+  readonly code = "sandbox_not_found";
+}
+
+export class ImageNotFoundError extends NotFoundError {
+  readonly code = "image_not_found";
+}
+
+/** An archive, a disk file, a folder, or a path inside a snapshot. */
+export class FileNotFoundError extends NotFoundError {
+  readonly code = "file_not_found";
+}
+
+/** The name or path is taken. */
+export class SnapshotAlreadyExistsError extends MsbsnapError {
+  readonly code = "snapshot_already_exists";
+}
+
+/** A snapshot or an archive is damaged, or is not the one expected. */
+export class SnapshotIntegrityError extends MsbsnapError {
+  readonly code = "snapshot_integrity";
+}
+
+export class SnapshotHasChildrenError extends MsbsnapError {
+  readonly code = "snapshot_has_children";
+}
+
+export class SandboxRunningError extends MsbsnapError {
+  readonly code = "sandbox_running";
+}
+
+/** A disk was written to while it was being read. */
+export class SourceChangedError extends MsbsnapError {
+  readonly code = "source_changed";
+}
+
+/** The operation would delete or overwrite something that is not msbsnap's to touch. */
+export class ForeignFilesError extends MsbsnapError {
+  readonly code = "foreign_files";
+}
+
+export class InvalidArgumentError extends MsbsnapError {
+  readonly code = "invalid_argument";
+}
+
+/** A settings file or an environment variable is wrong. */
+export class ConfigError extends MsbsnapError {
+  readonly code = "config";
+}
+
+export class LimitExceededError extends MsbsnapError {
+  readonly code = "limit_exceeded";
+}
+
+export class UnsupportedError extends MsbsnapError {
+  readonly code = "unsupported";
+}
+
+/** The operating system refused: no space, no permission, a failing device. `cause` has its error. */
+export class StorageError extends MsbsnapError {
+  readonly code = "storage";
+}
+
+/** Whether `error` is a system error with one of these codes, such as `ENOENT`. */
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return error instanceof Error && "code" in error && codes.includes(String(error.code));
+}
+
+const STORAGE_HINTS: Record<string, string> = {
+  ENOSPC: "Free some space, or choose another destination.",
+  EDQUOT: "Free some of your quota, or choose another destination.",
+  EACCES: "Check the owner and permissions of that path.",
+  EPERM: "Check the owner and permissions of that path.",
+  EROFS: "Choose a writable location.",
+  EIO: "The storage device may be failing: check the system log.",
+  EPIPE: "The program reading the output stopped early.",
+};
+
+/** Gives a raw system error a class and a next step. Any other error passes through. */
+export function explained(error: unknown): unknown {
+  if (!(error instanceof Error && "syscall" in error && "code" in error)) return error;
+  const hint = STORAGE_HINTS[String(error.code)] ?? "Check that path and try again.";
+  return new StorageError(error.message, hint, { cause: error });
+}

@@ -1,0 +1,34 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { type Config, readConfig } from "./config.js";
+
+/** Where msb keeps things. Every path is absolute. */
+export interface Home {
+  readonly root: string;
+  readonly snapshots: string;
+  readonly sandboxes: string;
+  readonly cache: string;
+  /** msbsnap's own state. */
+  readonly state: string;
+}
+
+/** The home and the settings that msb itself would use now. */
+export async function currentSettings(): Promise<{ home: Home; config: Config }> {
+  const defaultRoot = absolutePath(process.env.MSB_HOME || "~/.microsandbox");
+  const config = await readConfig(process.env.MSB_CONFIG_PATH || join(defaultRoot, "config.json"));
+  const root = absolutePath(config.home ?? defaultRoot);
+  const folder = (name: "snapshots" | "sandboxes" | "cache"): string =>
+    absolutePath(config.paths?.[name] ?? join(root, name));
+  const home = {
+    root,
+    snapshots: folder("snapshots"),
+    sandboxes: folder("sandboxes"),
+    cache: folder("cache"),
+    state: join(root, "msbsnap"),
+  };
+  return { home, config };
+}
+
+export function absolutePath(path: string): string {
+  return resolve(path.replace(/^~(?=\/|$)/, homedir));
+}

@@ -1,0 +1,1 @@
+export type PendingCloud = never;
