@@ -1,0 +1,141 @@
+import { clip, type DiskReader, endOf, type Extent, firstEndingAfter } from "../extents.js";
+import { type Inode, MAP } from "./inode.js";
+
+/** A run of a file's bytes, and where it lies on the disk. */
+export interface Run extends Extent {
+  readonly diskOffset: number;
+  /** False for space that was set aside and reads as zeros. */
+  readonly written: boolean;
+}
+
+const EXTENT_MAGIC = 0xf30a;
+/** The size of an extent node's header, and of each of its entries. */
+const ENTRY = 12;
+const MAX_DEPTH = 5;
+/** An extent's length has this added while it is unwritten. */
+const MAX_EXTENT_BLOCKS = 32768;
+const DIRECT_POINTERS = 12;
+
+/** Where an inode's data lies. */
+export class BlockMap {
+  readonly runs: Run[] = [];
+  /** The blocks that hold the map itself. */
+  readonly nodes: Extent[] = [];
+  #visited: Set<number> | undefined;
+
+  private constructor(private readonly inode: Inode) {}
+
+  /** The map, if it needs no reading: most files have a few extents, which fit in the inode. */
+  static within(inode: Inode): BlockMap | undefined {
+    const map = new BlockMap(inode);
+    if (!inode.hasBlocks) return map;
+    const root = inode.start + MAP.start;
+    if (!inode.has("extents") || inode.table.readUInt16LE(root + 6) > 0) return undefined;
+    map.#addLeaf(inode.table, root, map.#countEntries(inode.table, root, MAP.end - MAP.start, 0));
+    return map;
+  }
+
+  static async read(inode: Inode): Promise<BlockMap> {
+    const small = BlockMap.within(inode);
+    if (small) return small;
+    const map = new BlockMap(inode);
+    if (inode.has("extents")) await map.#addExtentNode(inode.map, Math.min(inode.map.readUInt16LE(6), MAX_DEPTH));
+    else await map.#addPointerTrees(inode.map);
+    return map;
+  }
+
+  /** The file's bytes, with holes read as zeros. */
+  reader(): DiskReader {
+    const runs = this.runs.filter((run) => run.written);
+    const { disk } = this.inode.volume;
+    return {
+      size: this.inode.size,
+      async read(target, offset) {
+        target.fill(0);
+        const end = offset + target.length;
+        for (let index = firstEndingAfter(runs, offset), run; (run = runs[index]) && run.offset < end; index++) {
+          const from = Math.max(offset, run.offset);
+          const part = target.subarray(from - offset, Math.min(end, endOf(run)) - offset);
+          await disk.read(part, run.diskOffset + from - run.offset);
+        }
+      },
+    };
+  }
+
+  /** The parts of the disk that hold `range` of the file, in the file's order. */
+  locate(range: Extent): Extent[] {
+    return this.runs.flatMap((run) =>
+      clip([run], range).map(({ offset, length }) => ({ offset: run.diskOffset + offset - run.offset, length })),
+    );
+  }
+
+  #countEntries(bytes: Buffer, start: number, room: number, depth: number): number {
+    const count = bytes.readUInt16LE(start + 2);
+    const sound = bytes.readUInt16LE(start) === EXTENT_MAGIC && bytes.readUInt16LE(start + 6) === depth;
+    if (!sound || (count + 1) * ENTRY > room) throw this.inode.damaged("has a malformed extent tree");
+    return count;
+  }
+
+  #addLeaf(bytes: Buffer, start: number, count: number): void {
+    for (let at = start + ENTRY; at <= start + count * ENTRY; at += ENTRY) {
+      const length = bytes.readUInt16LE(at + 4);
+      const written = length <= MAX_EXTENT_BLOCKS;
+      const block = bytes.readUInt32LE(at + 8) + bytes.readUInt16LE(at + 6) * 2 ** 32;
+      this.#add(bytes.readUInt32LE(at), block, written ? length : length - MAX_EXTENT_BLOCKS, written);
+    }
+  }
+
+  async #addExtentNode(node: Buffer, depth: number): Promise<void> {
+    const count = this.#countEntries(node, 0, node.length, depth);
+    if (depth === 0) return this.#addLeaf(node, 0, count);
+    for (let at = ENTRY; at <= count * ENTRY; at += ENTRY) {
+      const child = await this.#readNode(node.readUIntLE(at + 4, 6));
+      const tail = (child.readUInt16LE(4) + 1) * ENTRY;
+      this.inode.verifyBlock(child, tail, tail);
+      await this.#addExtentNode(child, depth - 1);
+    }
+  }
+
+  /** The older map: twelve pointers to data, then one each to a tree of one, two and three levels. */
+  async #addPointerTrees(map: Buffer): Promise<void> {
+    let position = 0;
+    for (let index = 0; index * 4 < map.length; index++) {
+      const depth = Math.max(0, index - DIRECT_POINTERS + 1);
+      position = await this.#addPointers(map.subarray(index * 4, index * 4 + 4), depth, position);
+    }
+  }
+
+  /** Gives the position in the file, in blocks, that follows what the pointers cover. */
+  async #addPointers(pointers: Buffer, depth: number, start: number): Promise<number> {
+    const span = (this.inode.volume.superblock.blockSize / 4) ** depth;
+    let position = start;
+    for (let at = 0; at < pointers.length; at += 4, position += span) {
+      const block = pointers.readUInt32LE(at);
+      if (block === 0) continue;
+      if (depth === 0) this.#add(position, block, 1, true);
+      else await this.#addPointers(await this.#readNode(block), depth - 1, position);
+    }
+    return position;
+  }
+
+  #readNode(block: number): Promise<Buffer> {
+    this.#visited ??= new Set();
+    if (this.#visited.has(block)) throw this.inode.damaged("has a block map that loops");
+    this.#visited.add(block);
+    const node = this.inode.volume.blocks(block);
+    this.nodes.push(node);
+    return this.inode.volume.read(node);
+  }
+
+  #add(position: number, block: number, count: number, written: boolean): void {
+    const { volume } = this.inode;
+    const { offset: diskOffset, length } = volume.blocks(block, count);
+    const offset = position * volume.superblock.blockSize;
+    const last = this.runs.at(-1);
+    if (block === 0 || count === 0 || (last && offset < endOf(last)))
+      throw this.inode.damaged("has a malformed extent");
+    if (last?.written === written && offset === endOf(last) && diskOffset === last.diskOffset + last.length)
+      this.runs[this.runs.length - 1] = { ...last, length: last.length + length };
+    else this.runs.push({ offset, length, diskOffset, written });
+  }
+}
