@@ -1,0 +1,89 @@
+import { createRequire } from "node:module";
+import type * as Microsandbox from "microsandbox";
+import {
+  hasCode,
+  ImageNotFoundError,
+  type MsbsnapError,
+  SandboxNotFoundError,
+  SandboxRunningError,
+  SnapshotAlreadyExistsError,
+  SnapshotIntegrityError,
+  SnapshotNotFoundError,
+} from "../errors.js";
+import type { Home } from "./home.js";
+import { RuntimeMissingError } from "./runtime-errors.js";
+
+/** The user's own `microsandbox` package. A copy of ours could be newer, and would migrate their home. */
+export type Runtime = typeof Microsandbox;
+
+export interface CloudAccount {
+  readonly url: string;
+  readonly apiKey: string;
+}
+
+let loaded: Runtime | undefined;
+let aimedAt: string | undefined;
+
+/** Looks beside msbsnap and then, for a CLI installed elsewhere, in the current project. */
+export function loadRuntime(): Runtime {
+  if (loaded) return loaded;
+  const requireHere = createRequire(import.meta.url);
+  let entry: string;
+  try {
+    entry = requireHere.resolve("microsandbox", { paths: [import.meta.dirname, process.cwd()] });
+  } catch (cause) {
+    if (!hasCode(cause, "MODULE_NOT_FOUND")) throw cause;
+    throw new RuntimeMissingError(
+      "Sandboxes need the microsandbox package, which is not installed",
+      "Run `npm install microsandbox@VERSION` in this project, with the version that `msb --version` prints.",
+      { cause },
+    );
+  }
+  try {
+    return (loaded = requireHere(entry) as Runtime);
+  } catch (cause) {
+    throw new RuntimeMissingError(
+      `${entry} cannot be loaded: ${String(cause).split(/\.?\n|\. /)[0]}`,
+      "npm leaves out its native part on Node 20. Install that by name, at the same version, as in " +
+        "`npm install --force @superradcompany/microsandbox-linux-x64-gnu@VERSION`.",
+      { cause },
+    );
+  }
+}
+
+/**
+ * The package, working in `place`. Left to itself it would keep the first home that it saw,
+ * and its 0.6 releases turn to the cloud whenever `MSB_API_KEY` is set.
+ */
+export function runtimeAt(place: Home | CloudAccount): Runtime {
+  const runtime = loadRuntime();
+  const wanted = JSON.stringify(place);
+  const cloud = "apiKey" in place;
+  if (wanted !== aimedAt || runtime.defaultBackendKind() !== (cloud ? "cloud" : "local")) {
+    runtime.setDefaultBackend(cloud ? { kind: "cloud", ...place } : "local");
+    aimedAt = wanted;
+  }
+  return runtime;
+}
+
+type ErrorClass = new (problem: string, hint: string, options: ErrorOptions) => MsbsnapError;
+
+const TRANSLATIONS = new Map<string, [ErrorClass, hint: string]>([
+  ["SnapshotNotFound", [SnapshotNotFoundError, "Run `msbsnap list` to see the snapshots."]],
+  ["SnapshotAlreadyExists", [SnapshotAlreadyExistsError, "Choose another name."]],
+  ["SnapshotIntegrity", [SnapshotIntegrityError, "Run `msbsnap verify` on the snapshot."]],
+  ["SnapshotSandboxRunning", [SandboxRunningError, "Stop the sandbox first."]],
+  ["SnapshotImageMissing", [ImageNotFoundError, "Pull the image, or load an archive that was saved with it."]],
+  ["ImageNotFound", [ImageNotFoundError, "Pull the image, or load an archive that was saved with it."]],
+  ["SandboxNotFound", [SandboxNotFoundError, "Run `msb list` to see the sandboxes."]],
+]);
+
+/** Gives an error of the package the class that msbsnap has for that failure. Any other error passes through. */
+export function translated(error: unknown): unknown {
+  if (!(error instanceof Error)) return error;
+  // The native error reads `[Kind] message`. The package wraps some kinds in a class of its own.
+  const native = error.cause instanceof Error ? error.cause : error;
+  const [, kind = "", problem = ""] = /^\[(\w+)\] (.*)$/s.exec(native.message) ?? [];
+  const [Translation, hint = ""] = TRANSLATIONS.get(kind) ?? [];
+  return Translation ? new Translation(problem, hint, { cause: error }) : error;
+}
