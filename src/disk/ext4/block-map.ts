@@ -1,5 +1,5 @@
 import { clip, type DiskReader, endOf, type Extent, firstEndingAfter } from "../extents.js";
-import { type Inode, MAP } from "./inode.js";
+import { type Inode, MAP, viewOf } from "./inode.js";
 
 /** A run of a file's bytes, and where it lies on the disk. */
 export interface Run extends Extent {
@@ -7,6 +7,9 @@ export interface Run extends Extent {
   /** False for space that was set aside and reads as zeros. */
   readonly written: boolean;
 }
+
+/** Takes `count` blocks from `block` on the disk, which lie `position` blocks into the file. */
+type ExtentVisitor = (position: number, block: number, count: number, written: boolean) => void;
 
 const EXTENT_MAGIC = 0xf30a;
 /** The size of an extent node's header, and of each of its entries. */
@@ -25,28 +28,21 @@ export class BlockMap {
 
   private constructor(private readonly inode: Inode) {}
 
-  /** The map, if it needs no reading: most files have a few extents, which fit in the inode. */
-  static within(inode: Inode): BlockMap | undefined {
-    const map = new BlockMap(inode);
-    if (!inode.hasBlocks) return map;
-    const root = inode.start + MAP.start;
-    if (!inode.has("extents") || inode.table.readUInt16LE(root + 6) > 0) return undefined;
-    map.#addLeaf(inode.table, root, map.#countEntries(inode.table, root, MAP.end - MAP.start, 0));
-    return map;
-  }
-
   static async read(inode: Inode): Promise<BlockMap> {
-    const small = BlockMap.within(inode);
-    if (small) return small;
     const map = new BlockMap(inode);
+    if (visitSmallMap(inode, map.#add)) return map;
     if (inode.has("extents")) await map.#addExtentNode(inode.map, Math.min(inode.map.readUInt16LE(6), MAX_DEPTH));
     else await map.#addPointerTrees(inode.map);
     return map;
   }
 
+  get written(): Run[] {
+    return this.runs.filter((run) => run.written);
+  }
+
   /** The file's bytes, with holes read as zeros. */
   reader(): DiskReader {
-    const runs = this.runs.filter((run) => run.written);
+    const runs = this.written;
     const { disk } = this.inode.volume;
     return {
       size: this.inode.size,
@@ -69,25 +65,9 @@ export class BlockMap {
     );
   }
 
-  #countEntries(bytes: Buffer, start: number, room: number, depth: number): number {
-    const count = bytes.readUInt16LE(start + 2);
-    const sound = bytes.readUInt16LE(start) === EXTENT_MAGIC && bytes.readUInt16LE(start + 6) === depth;
-    if (!sound || (count + 1) * ENTRY > room) throw this.inode.damaged("has a malformed extent tree");
-    return count;
-  }
-
-  #addLeaf(bytes: Buffer, start: number, count: number): void {
-    for (let at = start + ENTRY; at <= start + count * ENTRY; at += ENTRY) {
-      const length = bytes.readUInt16LE(at + 4);
-      const written = length <= MAX_EXTENT_BLOCKS;
-      const block = bytes.readUInt32LE(at + 8) + bytes.readUInt16LE(at + 6) * 2 ** 32;
-      this.#add(bytes.readUInt32LE(at), block, written ? length : length - MAX_EXTENT_BLOCKS, written);
-    }
-  }
-
   async #addExtentNode(node: Buffer, depth: number): Promise<void> {
-    const count = this.#countEntries(node, 0, node.length, depth);
-    if (depth === 0) return this.#addLeaf(node, 0, count);
+    const count = countEntries(this.inode, viewOf(node), 0, node.length, depth);
+    if (depth === 0) return visitLeaf(viewOf(node), 0, count, this.#add);
     for (let at = ENTRY; at <= count * ENTRY; at += ENTRY) {
       const child = await this.#readNode(node.readUIntLE(at + 4, 6));
       const tail = (child.readUInt16LE(4) + 1) * ENTRY;
@@ -127,7 +107,7 @@ export class BlockMap {
     return this.inode.volume.read(node);
   }
 
-  #add(position: number, block: number, count: number, written: boolean): void {
+  readonly #add: ExtentVisitor = (position, block, count, written) => {
     const { volume } = this.inode;
     const { offset: diskOffset, length } = volume.blocks(block, count);
     const offset = position * volume.superblock.blockSize;
@@ -137,5 +117,33 @@ export class BlockMap {
     if (last?.written === written && offset === endOf(last) && diskOffset === last.diskOffset + last.length)
       this.runs[this.runs.length - 1] = { ...last, length: last.length + length };
     else this.runs.push({ offset, length, diskOffset, written });
+  };
+}
+
+/**
+ * Most files have a few extents, which fit in the inode. Visits those without reading or allocating, or else gives
+ * false: then it takes a `BlockMap`.
+ */
+export function visitSmallMap(inode: Inode, visit: ExtentVisitor): boolean {
+  if (!inode.hasBlocks) return true;
+  const root = inode.start + MAP.start;
+  if (!inode.has("extents") || inode.table.getUint16(root + 6, true) > 0) return false;
+  visitLeaf(inode.table, root, countEntries(inode, inode.table, root, MAP.end - MAP.start, 0), visit);
+  return true;
+}
+
+function countEntries(inode: Inode, bytes: DataView, start: number, room: number, depth: number): number {
+  const count = bytes.getUint16(start + 2, true);
+  const sound = bytes.getUint16(start, true) === EXTENT_MAGIC && bytes.getUint16(start + 6, true) === depth;
+  if (!sound || (count + 1) * ENTRY > room) throw inode.damaged("has a malformed extent tree");
+  return count;
+}
+
+function visitLeaf(bytes: DataView, start: number, count: number, visit: ExtentVisitor): void {
+  for (let at = start + ENTRY; at <= start + count * ENTRY; at += ENTRY) {
+    const length = bytes.getUint16(at + 4, true);
+    const written = length <= MAX_EXTENT_BLOCKS;
+    const block = bytes.getUint32(at + 8, true) + bytes.getUint16(at + 6, true) * 2 ** 32;
+    visit(bytes.getUint32(at, true), block, written ? length : length - MAX_EXTENT_BLOCKS, written);
   }
 }

@@ -2,49 +2,77 @@ import { crc, crcWord } from "./checksum.js";
 import { FilesystemDamagedError } from "./problems.js";
 import type { Volume } from "./volume.js";
 
-export const ROOT_INODE = 2;
 /** The size of an inode before the fields that ext4 added. */
 const BASE_SIZE = 128;
 
-const KINDS = new Map([
-  [0x1, "fifo"],
-  [0x2, "character-device"],
-  [0x4, "directory"],
-  [0x6, "block-device"],
-  [0x8, "file"],
-  [0xa, "symlink"],
-  [0xc, "socket"],
-] as const);
-export type InodeKind = NonNullable<ReturnType<typeof KINDS.get>>;
+/** One read takes in inodes that lie at most this far apart, up to a batch. */
+const NEAR = 4;
+const BATCH = 1024;
+
+/** By the top four bits of the mode. */
+const KINDS: Readonly<Record<number, InodeKind>> = {
+  0x1: "fifo",
+  0x2: "character-device",
+  0x4: "directory",
+  0x6: "block-device",
+  0x8: "file",
+  0xa: "symlink",
+  0xc: "socket",
+};
+export type InodeKind = "file" | "directory" | "symlink" | "character-device" | "block-device" | "fifo" | "socket";
 
 const FLAGS = { indexed: 0x1000, countsWholeBlocks: 0x40000, extents: 0x80000, inlineData: 0x10000000 };
 
 /** The 60 bytes that hold the top of the block map, or else a short symlink, a device number or inline data. */
 export const MAP = { start: 0x28, end: 0x64 };
 
+/** Reading numbers through this is much quicker than through a Buffer. */
+export function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
 /** A view of the inode at `start` in a piece of an inode table. */
 export class Inode {
   constructor(
     readonly volume: Volume,
     readonly number: number,
-    readonly table: Buffer,
+    readonly table: DataView,
     readonly start: number,
   ) {}
 
-  /** Reads an inode that something refers to, so that it has to be sound and in use. */
   static async read(volume: Volume, number: number): Promise<Inode> {
+    return (await Inode.readAll(volume, [number])).get(number) as Inode;
+  }
+
+  /** Reads inodes that something refers to, so that each has to be sound and in use. Neighbours share one read. */
+  static async readAll(volume: Volume, numbers: readonly number[]): Promise<Map<number, Inode>> {
     const { inodesPerGroup, inodeSize, groupCount } = volume.superblock;
-    if (number < 1 || number > inodesPerGroup * groupCount)
-      throw new FilesystemDamagedError(`there is no inode ${number}`);
-    const { inodeTable } = volume.group(Math.floor((number - 1) / inodesPerGroup));
-    const offset = inodeTable.offset + ((number - 1) % inodesPerGroup) * inodeSize;
-    const inode = new Inode(volume, number, await volume.read({ offset, length: inodeSize }), 0);
-    inode.#verify();
-    return inode;
+    const sorted = Uint32Array.from(numbers).sort();
+    const groupOf = (number: number): number => Math.floor((number - 1) / inodesPerGroup);
+    const inodes = new Map<number, Inode>();
+    for (let from = 0, to = 1; from < sorted.length; from = to++) {
+      const first = sorted[from] as number;
+      if (first < 1 || groupOf(first) >= groupCount) throw new FilesystemDamagedError(`there is no inode ${first}`);
+      let last = first;
+      for (let next; (next = sorted[to]) && next - last <= NEAR && next - first < BATCH; to++) {
+        if (groupOf(next) !== groupOf(first)) break;
+        last = next;
+      }
+      const offset = volume.group(groupOf(first)).inodeTable.offset + ((first - 1) % inodesPerGroup) * inodeSize;
+      const table = viewOf(await volume.read({ offset, length: (last - first + 1) * inodeSize }));
+      for (let index = from; index < to; index++) {
+        const number = sorted[index] as number;
+        if (inodes.has(number)) continue;
+        const inode = new Inode(volume, number, table, (number - first) * inodeSize);
+        inode.#verify();
+        inodes.set(number, inode);
+      }
+    }
+    return inodes;
   }
 
   get kind(): InodeKind {
-    const kind = KINDS.get((this.#u16(0x0) >>> 12) as 1);
+    const kind = KINDS[this.#u16(0x0) >>> 12];
     if (!kind) throw this.damaged("is of no known type");
     return kind;
   }
@@ -90,8 +118,18 @@ export class Inode {
     return this.#bytes(this.#fieldsEnd, this.volume.superblock.inodeSize);
   }
 
+  get hasXattrs(): boolean {
+    const end = this.#fieldsEnd;
+    return this.xattrBlock !== 0 || (end + 8 <= this.volume.superblock.inodeSize && this.#u32(end + 4) !== 0);
+  }
+
   get map(): Buffer {
     return this.#bytes(MAP.start, MAP.end);
+  }
+
+  /** A device's major and minor numbers, in the old or the new encoding. Both are 0 for a whiteout. */
+  get device(): number {
+    return this.#u32(MAP.start) || this.#u32(MAP.start + 4);
   }
 
   /** Whether `map` leads to blocks. */
@@ -130,9 +168,10 @@ export class Inode {
       // The checksum is in two halves, which count as zeros. A small inode has only the low one.
       const wide = this.#fieldsEnd >= 0x84;
       const stored = this.#u16(0x7c) + (wide ? this.#u16(0x82) * 2 ** 16 : 0);
-      this.table.writeUInt16LE(0, 0x7c);
-      if (wide) this.table.writeUInt16LE(0, 0x82);
-      if (crc(seed, this.table) % 2 ** (wide ? 32 : 16) !== stored) throw this.damaged("fails its checksum");
+      this.table.setUint16(this.start + 0x7c, 0);
+      if (wide) this.table.setUint16(this.start + 0x82, 0);
+      if (crc(seed, this.#bytes(0, inodeSize)) % 2 ** (wide ? 32 : 16) !== stored)
+        throw this.damaged("fails its checksum");
     }
     if (this.links === 0) throw this.damaged("is deleted, but still referred to");
     if (this.#fieldsEnd > inodeSize || this.size > blockSize * 2 ** 32) throw this.damaged("holds impossible sizes");
@@ -143,14 +182,14 @@ export class Inode {
   }
 
   #bytes(from: number, to: number): Buffer {
-    return this.table.subarray(this.start + from, this.start + to);
+    return Buffer.from(this.table.buffer, this.table.byteOffset + this.start + from, to - from);
   }
 
   #u16(field: number): number {
-    return this.table.readUInt16LE(this.start + field);
+    return this.table.getUint16(this.start + field, true);
   }
 
   #u32(field: number): number {
-    return this.table.readUInt32LE(this.start + field);
+    return this.table.getUint32(this.start + field, true);
   }
 }

@@ -112,7 +112,9 @@ export async function readSuperblock(disk: DiskReader): Promise<Superblock> {
     hasCopyIn(group) {
       if (group === 0) return true;
       if (compatible & COMPATIBLE.twoBackups) return [raw.readUInt32LE(0x24c), raw.readUInt32LE(0x250)].includes(group);
-      return !(readOnly & READ_ONLY_COMPATIBLE.sparseBackups) || [3, 5, 7].some((base) => isPower(group, base));
+      return (
+        !(readOnly & READ_ONLY_COMPATIBLE.sparseBackups) || isPower(group, 3) || isPower(group, 5) || isPower(group, 7)
+      );
     },
   };
   checkGeometry(superblock, raw.readUInt32LE(0x0), disk.size);
@@ -128,6 +130,7 @@ function checkGeometry(superblock: Superblock, inodeCount: number, diskSize: num
     inodeCount === groupCount * inodesPerGroup &&
     inodesPerGroup <= blockSize * 8 &&
     inodeSize >= 128 &&
+    inodeSize <= 1024 &&
     blockSize % inodeSize === 0 &&
     (descriptorSize === 32 || descriptorSize === 64);
   if (!possible) throw new FilesystemDamagedError("the superblock holds impossible sizes");

@@ -1,4 +1,5 @@
 import {
+  appendExtent,
   clip,
   type DiskReader,
   endOf,
@@ -9,8 +10,7 @@ import {
   unite,
 } from "../extents.js";
 import { freeIn, matchesChecksum, readBlockBitmap } from "./bitmap.js";
-import { BlockMap } from "./block-map.js";
-import { Inode } from "./inode.js";
+import { requireUnclaimed } from "./claims.js";
 import { recover } from "./journal.js";
 import { Pace } from "./pace.js";
 import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.js";
@@ -19,8 +19,6 @@ import { type Group, Volume } from "./volume.js";
 
 /** Holes are made in whole pages. With smaller blocks, deleted data would stay behind in the pages that it shares. */
 const PAGE = 4096;
-/** It maps only the blocks reserved for descriptors, which are never dropped. */
-const RESIZE_INODE = 7;
 
 /**
  * Finds what a copy of the disk can leave as holes: free blocks and the spent journal. `allocated` is where the disk
@@ -48,18 +46,17 @@ async function proveUnused(stored: Volume, allocated: readonly Extent[]): Promis
   if (volume.superblock.blockCount !== stored.superblock.blockCount)
     throw new FilesystemUnsupportedError("the filesystem was being resized");
 
-  const groups = await readGroups(volume);
-  const tables = locateTables(volume, groups, journal);
-  const data = subtract(allocated, tables);
+  const { tables, populated } = await survey(volume, journal);
   const free: Extent[][] = [];
-  for (const group of groups) {
-    if (group.freeBlocks === 0 || !touches(data, volume.rangeOf(group.number))) continue;
+  for (const number of groupsUnder(volume.superblock, subtract(allocated, tables))) {
+    const group = volume.group(number);
+    if (group.freeBlocks === 0) continue;
     const freeNow = await proveFree(volume, group, tables);
-    free.push(volume === stored ? freeNow : subtract(freeNow, await usedBeforeReplay(stored, group.number)));
+    free.push(volume === stored ? freeNow : subtract(freeNow, await usedBeforeReplay(stored, number)));
   }
 
   const unused = unite([...free.flat(), ...spent]).filter((extent) => touches(allocated, extent));
-  if (unused.length > 0) for (const group of groups) await requireUnclaimed(volume, group, unused);
+  if (unused.length > 0) await requireUnclaimed(volume, populated, unused);
   return unused;
 }
 
@@ -70,23 +67,44 @@ function requireTrustworthy({ checksumSeed, hasUnknownFeatures, clean, blockSize
   if (blockSize < PAGE) throw new FilesystemUnsupportedError("the filesystem's blocks are smaller than 4 KiB");
 }
 
-async function readGroups(volume: Volume): Promise<Group[]> {
-  const groups: Group[] = [];
-  while (groups.length < volume.superblock.groupCount) {
-    if (volume.pace.due) await volume.pace.rest();
-    groups.push(volume.group(groups.length));
-  }
-  return groups;
+/** Finds the filesystem's own tables, which are in use whatever a bitmap says, and the groups that have inodes. */
+async function survey(volume: Volume, journal: readonly Extent[]): Promise<{ tables: Extent[]; populated: Group[] }> {
+  const populated: Group[] = [];
+  // Ranges that do not overlap can have their starts and ends sorted apart, which is far cheaper than sorting objects.
+  const starts = new Float64Array(volume.superblock.groupCount * 4 + journal.length);
+  const ends = new Float64Array(starts.length);
+  let count = 0;
+  const add = (table: Extent): void => {
+    if (table.length === 0) return;
+    starts[count] = table.offset;
+    ends[count++] = endOf(table);
+  };
+  journal.forEach(add);
+  await volume.eachGroup((group) => {
+    [volume.headerOf(group.number), group.blockBitmap, group.inodeBitmap, group.inodeTable].forEach(add);
+    if (group.inodesEverUsed > 0) populated.push(group);
+  });
+
+  const tables: Extent[] = [];
+  ends.subarray(0, count).sort();
+  starts
+    .subarray(0, count)
+    .sort()
+    .forEach((start, index) => {
+      if (start < (ends[index - 1] ?? 0)) throw new FilesystemDamagedError("the filesystem's tables overlap");
+      appendExtent(tables, start, (ends[index] as number) - start);
+    });
+  return { tables, populated };
 }
 
-/** What is in use whatever a bitmap says. */
-function locateTables(volume: Volume, groups: readonly Group[], journal: readonly Extent[]): Extent[] {
-  const parts = [...journal];
-  for (const group of groups)
-    parts.push(volume.headerOf(group.number), group.blockBitmap, group.inodeBitmap, group.inodeTable);
-  const tables = unite(parts);
-  if (totalLength(tables) !== totalLength(parts)) throw new FilesystemDamagedError("the filesystem's tables overlap");
-  return tables;
+function groupsUnder({ blockSize, blocksPerGroup, groupCount }: Superblock, extents: readonly Extent[]): Set<number> {
+  const groups = new Set<number>();
+  const groupSize = blocksPerGroup * blockSize;
+  for (const extent of extents) {
+    const end = Math.min(endOf(extent) / groupSize, groupCount);
+    for (let group = Math.floor(extent.offset / groupSize); group < end; group++) groups.add(group);
+  }
+  return groups;
 }
 
 /** The group's free blocks, provided that its bitmap, its descriptor and the place of the tables all agree. */
@@ -112,27 +130,6 @@ async function usedBeforeReplay(stored: Volume, number: number): Promise<Extent[
   const group = stored.group(number);
   if (group.untouched) return [];
   return subtract([stored.rangeOf(number)], freeIn(stored, group, await readBlockBitmap(stored, group)));
-}
-
-/**
- * Asks the inodes too. A stale bitmap has a good checksum, and e2fsck would mend it from the inodes without losing a
- * file. Their checksums are not needed: an inode can only object.
- */
-async function requireUnclaimed(volume: Volume, group: Group, unused: readonly Extent[]): Promise<void> {
-  const { inodeSize, inodesPerGroup, journalInode } = volume.superblock;
-  if (group.inodesEverUsed <= 0) return;
-  const table = await volume.read({ offset: group.inodeTable.offset, length: group.inodesEverUsed * inodeSize });
-  for (let index = 0; index < group.inodesEverUsed; index++) {
-    const inode = new Inode(volume, group.number * inodesPerGroup + index + 1, table, index * inodeSize);
-    if (inode.links === 0 || inode.number === journalInode || inode.number === RESIZE_INODE) continue;
-    const { runs, nodes } = BlockMap.within(inode) ?? (await BlockMap.read(inode));
-    if (inode.xattrBlock !== 0) nodes.push(volume.blocks(inode.xattrBlock));
-    if (
-      runs.some(({ diskOffset, length }) => touches(unused, { offset: diskOffset, length })) ||
-      nodes.some((node) => touches(unused, node))
-    )
-      throw inode.damaged("uses blocks that are marked as free");
-  }
 }
 
 function touches(extents: readonly Extent[], range: Extent): boolean {

@@ -66,6 +66,14 @@ export class Volume {
     return group;
   }
 
+  /** Visits every group without holding on to it: a large disk has many, and most are empty. */
+  async eachGroup(visit: (group: Group) => void): Promise<void> {
+    for (let number = 0; number < this.superblock.groupCount; number++) {
+      if (number % 256 === 0 && this.pace.due) await this.pace.rest();
+      visit(this.#parseGroup(number));
+    }
+  }
+
   /** All of a group's blocks. */
   rangeOf(group: number): Extent {
     const first = this.#startOf(group);
@@ -107,19 +115,22 @@ export class Volume {
     )
       throw new FilesystemDamagedError(`the descriptor of block group ${number} fails its checksum`);
 
-    // A 64-byte descriptor keeps the high half of each number in its second part.
-    const field = (low: number, high: number, width: number): number =>
-      raw.readUIntLE(low, width) + (descriptorSize > 32 ? raw.readUIntLE(high, width) * 256 ** width : 0);
     const flags = raw.readUInt16LE(0x12);
     return {
       number,
-      blockBitmap: this.blocks(field(0x0, 0x20, 4)),
-      inodeBitmap: this.blocks(field(0x4, 0x24, 4)),
-      inodeTable: this.blocks(field(0x8, 0x28, 4), Math.ceil((inodesPerGroup * inodeSize) / blockSize)),
+      blockBitmap: this.blocks(field(raw, 0x0, 0x20, 4)),
+      inodeBitmap: this.blocks(field(raw, 0x4, 0x24, 4)),
+      inodeTable: this.blocks(field(raw, 0x8, 0x28, 4), Math.ceil((inodesPerGroup * inodeSize) / blockSize)),
       untouched: (flags & NO_BLOCK_BITMAP) !== 0,
-      freeBlocks: field(0xc, 0x2c, 2),
-      inodesEverUsed: flags & NO_INODE_TABLE ? 0 : inodesPerGroup - field(0x1c, 0x32, 2),
-      blockBitmapChecksum: field(0x18, 0x38, 2),
+      freeBlocks: field(raw, 0xc, 0x2c, 2),
+      inodesEverUsed: flags & NO_INODE_TABLE ? 0 : inodesPerGroup - field(raw, 0x1c, 0x32, 2),
+      blockBitmapChecksum: field(raw, 0x18, 0x38, 2),
     };
   }
+}
+
+/** A 64-byte descriptor keeps the high half of each number in its second part. */
+function field(descriptor: Buffer, low: number, high: number, width: 2 | 4): number {
+  const above = descriptor.length > 32 ? descriptor.readUIntLE(high, width) : 0;
+  return descriptor.readUIntLE(low, width) + (above === 0 ? 0 : above * 256 ** width);
 }

@@ -1,0 +1,40 @@
+export type FileType =
+  | "file"
+  | "directory"
+  | "symlink"
+  /** Marks a path of the image as deleted. */
+  | "whiteout"
+  | "character-device"
+  | "block-device"
+  | "fifo"
+  | "socket";
+
+export interface FileEntry {
+  /** The absolute path in the guest. In a name that is not UTF-8, each byte above 127 is written `\xNN`. */
+  readonly path: string;
+  readonly type: FileType;
+  /** A file's length. For a directory, the total of everything under it, with hard links counted once. */
+  readonly sizeBytes: number;
+  /** The space that it takes in the guest's filesystem, totalled in the same way. */
+  readonly allocatedBytes: number;
+  /** The permission bits, as for `chmod`. */
+  readonly mode: number;
+  readonly uid: number;
+  readonly gid: number;
+  readonly modifiedAt: Date;
+  /** Where a symlink points. */
+  readonly target: string | null;
+  /** A directory that was deleted and made again, and so hides what the image has under its path. */
+  readonly opaque: boolean;
+}
+
+export interface FileChange {
+  readonly path: string;
+  readonly change: "added" | "changed" | "deleted";
+  /**
+   * What each snapshot's own layer has at the path. Null where it has nothing, or only a whiteout.
+   * A directory's size is not totalled here, since each change under it has a line of its own.
+   */
+  readonly before: FileEntry | null;
+  readonly after: FileEntry | null;
+}

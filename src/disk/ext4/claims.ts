@@ -1,0 +1,62 @@
+import { endOf, type Extent, firstEndingAfter } from "../extents.js";
+import { BlockMap, visitSmallMap } from "./block-map.js";
+import { Inode, viewOf } from "./inode.js";
+import { FilesystemDamagedError } from "./problems.js";
+import type { Group, Volume } from "./volume.js";
+
+/** It maps only the blocks reserved for descriptors, which are never dropped. */
+const RESIZE_INODE = 7;
+
+/**
+ * Throws if an inode of these groups uses any of `unused`. A stale bitmap has a good checksum, and e2fsck would mend
+ * it from the inodes without losing a file. Their checksums are not needed: an inode can only object.
+ */
+export async function requireUnclaimed(
+  volume: Volume,
+  groups: readonly Group[],
+  unused: readonly Extent[],
+): Promise<void> {
+  const { blockSize, inodeSize, inodesPerGroup, journalInode } = volume.superblock;
+
+  // Neighbouring inodes mostly lie in the same stretch between two unused ranges.
+  const kept = { from: 0, to: 0 };
+  const claim = (offset: number, length: number): void => {
+    if (offset >= kept.from && offset + length <= kept.to) return;
+    const next = firstEndingAfter(unused, offset);
+    kept.from = next === 0 ? 0 : endOf(unused[next - 1] as Extent);
+    kept.to = unused[next]?.offset ?? Infinity;
+    if (offset + length > kept.to) throw new FilesystemDamagedError("a file uses blocks that are marked as free");
+  };
+  const claimBlocks = (_position: number, block: number, count: number): void =>
+    claim(block * blockSize, count * blockSize);
+
+  /** Checks the inodes whose maps are small, and gives the others. */
+  const scan = (group: Group, table: DataView): Inode[] => {
+    const large: Inode[] = [];
+    for (let index = 0; index < group.inodesEverUsed; index++) {
+      const inode = new Inode(volume, group.number * inodesPerGroup + index + 1, table, index * inodeSize);
+      if (inode.links === 0 || inode.number === journalInode || inode.number === RESIZE_INODE) continue;
+      if (inode.xattrBlock !== 0) claimBlocks(0, inode.xattrBlock, 1);
+      if (!visitSmallMap(inode, claimBlocks)) large.push(inode);
+    }
+    return large;
+  };
+
+  // Two readers take turns, so that one table is read while another is scanned.
+  const waiting = [...groups];
+  const work = async (): Promise<void> => {
+    const table = Buffer.allocUnsafe(inodesPerGroup * inodeSize);
+    for (let group; (group = waiting.shift());) {
+      if (volume.pace.due) await volume.pace.rest();
+      await volume.disk.read(table.subarray(0, group.inodesEverUsed * inodeSize), group.inodeTable.offset);
+      for (const inode of scan(group, viewOf(table))) {
+        const { runs, nodes } = await BlockMap.read(inode);
+        for (const run of runs) claim(run.diskOffset, run.length);
+        for (const node of nodes) claim(node.offset, node.length);
+      }
+    }
+  };
+  // Neither may still be reading once the caller hears of a failure.
+  for (const outcome of await Promise.allSettled([work(), work()]))
+    if (outcome.status === "rejected") throw outcome.reason;
+}

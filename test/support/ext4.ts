@@ -1,0 +1,93 @@
+import { execFileSync } from "node:child_process";
+import { closeSync, openSync, readFileSync, readSync, statSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { decompress } from "zstd-napi";
+import { diffLayers } from "../../src/backend/local/contents/diff.js";
+import { listLayer } from "../../src/backend/local/contents/list.js";
+import { chunksOf, openFile } from "../../src/backend/local/contents/read.js";
+import { findUnused } from "../../src/disk/ext4/unused.js";
+import type { DiskReader, Extent } from "../../src/disk/extents.js";
+import { fixture, tempDir } from "./home.js";
+import { must, BIN } from "./process.js";
+
+export const BLOCK = 4096;
+
+/** Unpacks the disk of a real guest. */
+export function guestDisk(state: "clean" | "crashed") {
+  const dir = tempDir();
+  const input = decompress(readFileSync(fixture(`0.6.18-${state}.tar.zst`)));
+  execFileSync("tar", ["-x", "--strip-components=2", "-C", dir], { input });
+  return join(dir, "upper.ext4");
+}
+
+function withFile<T>(file: string, flags: string, use: (fd: number) => T) {
+  const fd = openSync(file, flags);
+  try {
+    return use(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export function readAt(file: string, offset: number, length: number) {
+  const bytes = Buffer.alloc(length);
+  withFile(file, "r", (fd) => readSync(fd, bytes, 0, length, offset));
+  return bytes;
+}
+
+export const writeAt = (file: string, offset: number, bytes: Buffer) =>
+  withFile(file, "r+", (fd) => writeSync(fd, bytes, 0, bytes.length, offset));
+
+export const flipByte = (file: string, offset: number) =>
+  writeAt(file, offset, Buffer.of(readAt(file, offset, 1)[0] ^ 0xff));
+
+/** Reads `file` with the bytes in `patches` replaced. It fails on a read that a real disk would refuse. */
+export function readerOf(file: string, patches = new Map<number, number>()): DiskReader {
+  const { size } = statSync(file);
+  return {
+    size,
+    async read(target, offset) {
+      if (!Number.isSafeInteger(offset) || offset < 0 || offset + target.length > size)
+        throw new RangeError(`read of ${target.length} at ${offset}`);
+      withFile(file, "r", (fd) => readSync(fd, target, 0, target.length, offset));
+      for (const [at, byte] of patches) if (at >= offset && at < offset + target.length) target[at - offset] = byte;
+    },
+  };
+}
+
+export const unusedOn = (disk: DiskReader) => findUnused(disk, [{ offset: 0, length: disk.size }]);
+
+export async function provenUnused(file: string): Promise<Extent[]> {
+  const result = await unusedOn(readerOf(file));
+  if ("keptBecause" in result) throw new Error(`kept because ${result.keptBecause}`);
+  return result.unused;
+}
+
+export const list = (disk: DiskReader, path = "/") => listLayer(disk, path, Infinity);
+export const diff = (a: DiskReader, b: DiskReader) => diffLayers(a, b, {});
+
+export async function cat(disk: DiskReader, path: string) {
+  const chunks = [];
+  for await (const chunk of chunksOf(await openFile(disk, path), {})) chunks.push(chunk);
+  return Buffer.concat(chunks);
+}
+
+export const ANY_IMAGE = `localhost/tiny:test@sha256:${"ab".repeat(32)}`;
+
+/** Captures a disk file through the CLI, outside any home. Gives the snapshot's path. */
+export async function snapshotOf(disk: string, ...flags: string[]) {
+  const dir = tempDir();
+  await must(process.execPath, [
+    BIN,
+    "create",
+    "it",
+    "--from-disk",
+    disk,
+    "--image",
+    ANY_IMAGE,
+    "--dest-dir",
+    dir,
+    ...flags,
+  ]);
+  return join(dir, "it");
+}
