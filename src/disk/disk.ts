@@ -1,0 +1,94 @@
+import { read } from "node:fs";
+import { promisify } from "node:util";
+import { SourceChangedError } from "../errors.js";
+import { appendExtent, type DiskReader, endOf, type Extent, firstEndingAfter, subtract } from "./extents.js";
+
+/** The unit in which zeros become holes and in which disks are compared. */
+export const BLOCK = 4096;
+
+/** An open file, in a form that can cross threads. */
+export interface FileRef {
+  readonly path: string;
+  readonly fd: number;
+  /** The same file opened to bypass the page cache, where that is quicker. */
+  readonly directFd: number | null;
+}
+
+/** A run of a disk's bytes, and where they are kept. */
+export interface Piece extends Extent {
+  /** Null for bytes that arrive in order from a stream. */
+  readonly file: FileRef | null;
+  readonly fileOffset: number;
+}
+
+/** A disk put together from one or more files. What no piece covers reads as zeros. */
+export interface Disk {
+  readonly size: number;
+  readonly pieces: readonly Piece[];
+}
+
+const readAt = promisify(read);
+
+export function piecesOf(extents: readonly Extent[], file: FileRef | null): Piece[] {
+  return extents.map(({ offset, length }) => ({ offset, length, file, fileOffset: offset }));
+}
+
+/** The parts of `disk` that lie inside `ranges`. */
+export function restrict(disk: Disk, ranges: readonly Extent[]): Disk {
+  const pieces: Piece[] = [];
+  for (const range of ranges) {
+    for (let index = firstEndingAfter(disk.pieces, range.offset); ; index++) {
+      const piece = disk.pieces[index];
+      if (!piece || piece.offset >= endOf(range)) break;
+      const offset = Math.max(piece.offset, range.offset);
+      const length = Math.min(endOf(piece), endOf(range)) - offset;
+      const fileOffset = piece.fileOffset + offset - piece.offset;
+      if (length > 0) pieces.push(length === piece.length ? piece : { offset, length, file: piece.file, fileOffset });
+    }
+  }
+  return { size: disk.size, pieces };
+}
+
+/** `upper` laid over `lower`, which shows only outside `covered`. */
+export function overlay(lower: Disk, upper: Disk, covered: readonly Extent[] = upper.pieces): Disk {
+  const showing = restrict(lower, subtract([{ offset: 0, length: upper.size }], covered));
+  return { size: upper.size, pieces: [...showing.pieces, ...upper.pieces].toSorted((a, b) => a.offset - b.offset) };
+}
+
+/** The whole blocks that `extents` touch, cut off at `size`. */
+export function blocksOf(extents: readonly Extent[], size: number): Extent[] {
+  const blocks: Extent[] = [];
+  for (const extent of extents) {
+    const offset = extent.offset - (extent.offset % BLOCK);
+    appendExtent(blocks, offset, Math.min(size, Math.ceil(endOf(extent) / BLOCK) * BLOCK) - offset);
+  }
+  return blocks;
+}
+
+export function readerOf(disk: Disk): DiskReader {
+  return {
+    size: disk.size,
+    async read(target, offset) {
+      target.fill(0);
+      for (const piece of restrict(disk, [{ offset, length: target.length }]).pieces) {
+        const part = target.subarray(piece.offset - offset, endOf(piece) - offset);
+        await readFully(piece.file as FileRef, part, piece.fileOffset);
+      }
+    },
+  };
+}
+
+export async function readFully(file: FileRef, target: Buffer, position: number, fd: number = file.fd): Promise<void> {
+  for (let done = 0; done < target.length;) {
+    const { bytesRead } = await readAt(fd, target, done, target.length - done, position + done);
+    if (bytesRead === 0) throw changedError(file.path);
+    done += bytesRead;
+  }
+}
+
+export function changedError(path: string): SourceChangedError {
+  return new SourceChangedError(
+    `${path} changed while it was being read`,
+    "Stop whatever writes to it, then try again.",
+  );
+}

@@ -1,0 +1,115 @@
+import { randomUUID } from "node:crypto";
+import { closeSync, constants, existsSync, mkdtempSync, openSync, statfsSync, statSync } from "node:fs";
+import { readdir, rm, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { hasCode } from "../errors.js";
+import { makeFolders, publish, writeSynced } from "./durable.js";
+import { tryFlock } from "./system.js";
+
+const PREFIX = ".msbsnap-staging-";
+const RETIRED_PREFIX = ".msbsnap-removed-";
+/** NFS, SMB, CIFS, 9p, Ceph and FUSE, where a lock on a folder may be seen only by its own host. */
+const SHARED_FILESYSTEMS = new Set([0x6969, 0xfe534d42, 0xff534d42, 0x01021997, 0x00c36400, 0x65735546]);
+const DAY_MS = 86_400_000;
+
+/**
+ * A private folder for unfinished work, beside its destination so that one rename publishes it.
+ * Its owner holds an `flock` on it: a folder that nobody holds was left by a dead process.
+ */
+export class Staging {
+  #count = 0;
+
+  private constructor(
+    private readonly path: string,
+    private readonly fd: number,
+    private readonly madeFolders: readonly string[],
+  ) {}
+
+  static async in(parent: string): Promise<Staging> {
+    for (let attempt = 1; ; attempt++) {
+      const made = await makeFolders(parent);
+      try {
+        await reclaim(parent);
+        const path = mkdtempSync(join(parent, PREFIX));
+        const fd = claim(path);
+        // Null when another process took it for a leftover in the moment before it was locked.
+        if (fd !== null) return new Staging(path, fd, made);
+      } catch (error) {
+        // Another process may have taken back a parent that it made.
+        if (!hasCode(error, "ENOENT") || attempt > 10) throw error;
+      }
+    }
+  }
+
+  /** An unused path inside it. */
+  newPath(): string {
+    return join(this.path, String(this.#count++));
+  }
+
+  /** Deletes whatever was not published, and the parent folders that were made for nothing. */
+  async discard(): Promise<void> {
+    try {
+      await rm(this.path, { recursive: true, force: true });
+      for (const folder of this.madeFolders) await rmdir(folder);
+    } catch {
+      // A parent is in use, or a later run will reclaim the rest. Neither changes the operation's outcome.
+    } finally {
+      closeSync(this.fd);
+    }
+  }
+}
+
+export async function withStaging<Result>(
+  parent: string,
+  work: (staging: Staging) => Promise<Result>,
+): Promise<Result> {
+  const staging = await Staging.in(parent);
+  try {
+    return await work(staging);
+  } finally {
+    await staging.discard();
+  }
+}
+
+/** Replaces or creates a small private file: after any crash it has the old content or the new. */
+export function replaceFile(path: string, content: string | Uint8Array): Promise<void> {
+  return withStaging(dirname(path), async (staging) => {
+    const staged = staging.newPath();
+    await writeSynced(staged, content);
+    await publish(staged, path);
+  });
+}
+
+/** Takes a folder out of sight in one step, needing no free space. `reclaim` then deletes it. */
+export async function retire(path: string): Promise<void> {
+  await publish(path, join(dirname(path), `${RETIRED_PREFIX}${randomUUID()}`));
+}
+
+/** Deletes retired folders, and the staging folders that dead processes left in `parent`. */
+export async function reclaim(parent: string): Promise<void> {
+  for (const name of await readdir(parent).catch(() => [])) {
+    const retired = name.startsWith(RETIRED_PREFIX);
+    if (!retired && !name.startsWith(PREFIX)) continue;
+    const path = join(parent, name);
+    let fd: number | null = null;
+    try {
+      if (!retired && !mayBeAnotherHosts(path)) fd = claim(path);
+      if (retired || fd !== null) await rm(path, { recursive: true, force: true });
+    } catch {
+      // Another user's, or already gone.
+    } finally {
+      if (fd !== null) closeSync(fd);
+    }
+  }
+}
+
+function mayBeAnotherHosts(path: string): boolean {
+  return SHARED_FILESYSTEMS.has(statfsSync(path).type) && Date.now() - statSync(path).mtimeMs < DAY_MS;
+}
+
+function claim(path: string): number | null {
+  const fd = openSync(path, constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+  if (tryFlock(fd, "exclusive") && existsSync(path)) return fd;
+  closeSync(fd);
+  return null;
+}

@@ -1,0 +1,157 @@
+// One pool for the whole process: however many operations run, they share these threads.
+import { createRequire } from "node:module";
+import { availableParallelism } from "node:os";
+import { setImmediate } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
+import { type ActorClass, actorHost, type Reply, type Request, unpackError } from "./actor.js";
+import { threading } from "./threading.js";
+
+export const THREADS: number = Math.min(availableParallelism(), 6);
+/** Less than this is done before a second thread could start. */
+const BYTES_WORTH_A_THREAD = 32 << 20;
+const IDLE_MS = 10_000;
+
+const lanes: Lane[] = [];
+const classes = new Map<string, ActorClass>();
+let serial = 0;
+
+/** One thread of the pool. */
+export class Lane {
+  readonly #waiting = new Map<number, { resolve: (value: unknown) => void; reject: (error: unknown) => void }>();
+  readonly #worker: Worker | undefined;
+  readonly send: (request: Request) => void;
+  #actors = 0;
+  #idleTimer: NodeJS.Timeout | undefined;
+  #failure: Error | undefined;
+
+  constructor(onCallingThread: boolean) {
+    if (onCallingThread) {
+      const host = actorHost(
+        (role) => classes.get(role) as ActorClass,
+        (reply) => this.#receive(reply),
+      );
+      // One call for each turn of the event loop, so that signals and the other threads are heard in between.
+      let turn: Promise<void> = Promise.resolve();
+      this.send = (request) =>
+        (turn = turn.then(() => (request.kind === "call" ? setImmediate() : undefined)).then(() => host(request)));
+      return;
+    }
+    const worker = new Worker(createRequire(import.meta.url).resolve("#worker"), {
+      execArgv: [],
+      trackUnmanagedFds: false,
+      resourceLimits: { maxYoungGenerationSizeMb: 6 },
+    });
+    worker.on("message", (reply: Reply) => this.#receive(reply)).on("error", (error: Error) => this.#fail(error));
+    this.#worker = worker;
+    this.send = (request) => worker.postMessage(request);
+    this.occupy(0);
+  }
+
+  /** How many calls it has yet to answer. */
+  get backlog(): number {
+    return this.#waiting.size;
+  }
+
+  get actors(): number {
+    return this.#actors;
+  }
+
+  ask(actor: number, method: string, args: unknown[]): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      const call = ++serial;
+      this.send({ kind: "call", actor, call, method, args });
+      this.#waiting.set(call, { resolve, reject });
+    });
+  }
+
+  /** An idle thread does not keep the process alive, and after a while gives its memory back. */
+  occupy(change: number): void {
+    this.#actors += change;
+    clearTimeout(this.#idleTimer);
+    if (!this.#worker) return;
+    if (this.#actors > 0) return this.#worker.ref();
+    this.#worker.unref();
+    this.#idleTimer = setTimeout(() => {
+      this.#fail(new Error("the thread was retired"));
+      void this.#worker?.terminate();
+    }, IDLE_MS).unref();
+  }
+
+  #receive(reply: Reply): void {
+    const waiter = this.#waiting.get(reply.call);
+    this.#waiting.delete(reply.call);
+    if ("error" in reply) waiter?.reject(unpackError(reply.error));
+    else waiter?.resolve(reply.value);
+  }
+
+  #fail(error: Error): void {
+    if (!this.#failure) lanes.splice(lanes.indexOf(this), 1);
+    this.#failure = error;
+    for (const waiter of this.#waiting.values()) waiter.reject(error);
+    this.#waiting.clear();
+  }
+}
+
+/** The threads that this much work deserves, least occupied first. They start now if they have not yet. */
+export function lanesFor(bytes: number): [Lane, ...Lane[]] {
+  const wanted = Math.min(THREADS, 1 + Math.floor(bytes / BYTES_WORTH_A_THREAD));
+  while (lanes.length < wanted) lanes.push(new Lane(threading.useCallingThread && lanes.length === 0));
+  return lanes.toSorted((a, b) => a.actors - b.actors).slice(0, wanted) as [Lane, ...Lane[]];
+}
+
+type Method<Instance, Name extends keyof Instance> = Extract<Instance[Name], (...args: never[]) => unknown>;
+
+/** The owner's end of an actor. */
+export class Actor<Instance> {
+  readonly #id = ++serial;
+  readonly #unanswered = new Set<Promise<unknown>>();
+  #stopped = false;
+  readonly #abort = (): void => this.lane.send({ kind: "abort", actor: this.#id });
+
+  private constructor(
+    readonly lane: Lane,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
+
+  static start<Setup, Instance>(
+    lane: Lane,
+    Class: ActorClass<Setup, Instance>,
+    setup: Setup,
+    signal?: AbortSignal,
+  ): Actor<Instance> {
+    const actor = new Actor<Instance>(lane, signal);
+    classes.set(Class.role, Class as ActorClass);
+    lane.occupy(1);
+    lane.send({ kind: "start", actor: actor.#id, role: Class.role, setup });
+    signal?.addEventListener("abort", actor.#abort);
+    return actor;
+  }
+
+  async call<Name extends keyof Instance & string>(
+    method: Name,
+    ...args: Parameters<Method<Instance, Name>>
+  ): Promise<Awaited<ReturnType<Method<Instance, Name>>>> {
+    this.signal?.throwIfAborted();
+    if (this.#stopped) throw new Error(`${method} was called on a stopped actor`);
+    const answer = this.lane.ask(this.#id, method, args);
+    this.#unanswered.add(answer);
+    try {
+      return (await answer) as Awaited<ReturnType<Method<Instance, Name>>>;
+    } catch (error) {
+      this.signal?.throwIfAborted();
+      throw error;
+    } finally {
+      this.#unanswered.delete(answer);
+    }
+  }
+
+  /** Once this resolves, the actor touches no file and no buffer again. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    this.signal?.removeEventListener("abort", this.#abort);
+    this.lane.send({ kind: "stop", actor: this.#id });
+    await Promise.allSettled(this.#unanswered);
+    this.lane.occupy(-1);
+  }
+}
