@@ -1,0 +1,65 @@
+import { LimitExceededError, SnapshotIntegrityError, UnsupportedError } from "../errors.js";
+import { parseJson } from "../json.js";
+import { parseCurrent } from "./format-0.6.js";
+import { LAYERED_SCHEMA, parseLayered } from "./format-0.7.js";
+import { parseLegacy } from "./format-legacy.js";
+import { type Manifest, MAX_DESCRIPTOR_BYTES, MAX_DISK_BYTES } from "./manifest.js";
+
+export const RESTORE_HINT = "Restore it from another copy.";
+
+/** Reads a descriptor of any generation. `where` names it in errors. */
+export function parseDescriptor(bytes: Uint8Array, where: string): Manifest {
+  checkSmall(bytes.length, where);
+  const manifest = parsing(where, () => {
+    const value = parseJson(bytes);
+    if (typeof value !== "object" || value === null || !("schema" in value))
+      throw new SyntaxError('missing key "schema"');
+    if (value.schema === LAYERED_SCHEMA) return parseLayered(value);
+    if (value.schema === 1)
+      return "upper" in value ? parseLegacy(value) : parseCurrent(value, () => new TextDecoder().decode(bytes));
+    if (
+      !/^(microsandbox\.snapshot\/)?\d+$/.test(JSON.stringify(value.schema).replaceAll('"', "")) ||
+      value.schema === "1"
+    ) {
+      throw new SyntaxError('"schema" is not that of a snapshot');
+    }
+    throw new UnsupportedError(
+      `${where} has the unknown schema ${value.schema}`,
+      "Use the msb that wrote it, or a newer msbsnap.",
+    );
+  });
+  checkDiskSize(manifest.diskSize ?? 0, `The disk of ${where}`);
+  return manifest;
+}
+
+/** Runs a parser over stored metadata, and reports what it rejects as damage. */
+export function parsing<Value>(where: string, parse: () => Value): Value {
+  try {
+    return parse();
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    throw new SnapshotIntegrityError(`${where} is not valid: ${error.message}`, RESTORE_HINT);
+  }
+}
+
+export function checkSmall(size: number, where: string): void {
+  if (size > MAX_DESCRIPTOR_BYTES) {
+    throw new LimitExceededError(
+      `${where} is over the limit of 1 MiB`,
+      "Keep large data out of labels and extensions.",
+    );
+  }
+}
+
+export function checkDiskSize(size: number, what: string): void {
+  if (size > MAX_DISK_BYTES) throw new LimitExceededError(`${what} is over the limit of 64 TiB`, "Use a smaller disk.");
+}
+
+/** Refuses what the format that we write cannot hold. */
+export function checkPortable(manifest: Manifest, name: string): void {
+  if (manifest.obstacle === null) return;
+  throw new UnsupportedError(
+    `Snapshot ${name} ${manifest.obstacle}, which msbsnap cannot carry over`,
+    "Use msb for this one.",
+  );
+}

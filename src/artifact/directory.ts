@@ -1,0 +1,195 @@
+import { readdirSync, readFileSync, type Stats, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { stampOf, statOf } from "../disk/stamp.js";
+import { explained, hasCode, MsbsnapError, SnapshotIntegrityError } from "../errors.js";
+import { checkSmall, parseDescriptor, parsing, RESTORE_HINT } from "./descriptor.js";
+import {
+  DESCRIPTOR_FILE,
+  GROUP_FILE,
+  isFinderFile,
+  LABELS_FILE,
+  LAYER_FILE,
+  LAYERS_FOLDER,
+  LEGACY_DESCRIPTOR_FILE,
+  MEMBER_NAME_FILE,
+  ORIGIN_FILE,
+  PAYLOAD_FILE,
+  SMALL_FILES,
+  SNAPSHOT_ID,
+} from "./file-names.js";
+import { parseGroupHead, parseLabels, parseMemberName } from "./format-0.7.js";
+import { hexOf, type Layer, type Manifest } from "./manifest.js";
+import { type Origin, parseOrigin } from "./origin.js";
+
+/** What is known of an artifact directory without reading its disk. */
+export interface Summary {
+  readonly path: string;
+  /** Null when the folder is named for its digest. `group:member` in a group of msb 0.7. */
+  readonly name: string | null;
+  /** Null when the descriptor cannot be read. */
+  readonly manifest: Omit<Manifest, "text"> | null;
+  readonly origin: Origin | null;
+  readonly allocatedBytes: number;
+  /** Why it cannot be used. */
+  readonly fault?: MsbsnapError;
+  /** The files that this was read from, and their state then. While the stamp holds, so does the summary. */
+  readonly files: readonly string[];
+  readonly stamp: string;
+}
+
+export interface Artifact extends Summary {
+  readonly manifest: Manifest | null;
+}
+
+/** Null if `path` has no descriptor. Reads only metadata, and changes nothing. */
+export function readArtifact(path: string): Artifact | null {
+  for (let attempt = 1; ; attempt++) {
+    const artifact = new DirectoryReading(path).read();
+    // A folder that was replaced or removed midway only looks damaged.
+    if (!artifact?.fault || attempt === 3 || isCurrent(artifact)) return artifact;
+  }
+}
+
+export function isCurrent({ path, files, stamp }: Summary): boolean {
+  try {
+    return files.reduce((now, file) => now + stampOf(statOf(`${path}/${file}`)), "") === stamp;
+  } catch {
+    return false;
+  }
+}
+
+/** The folders under `folder` that may be artifacts. A group is one of them: see `groupMembers`. */
+export function candidatesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).flatMap((name) => (name.startsWith(".") ? [] : `${folder}/${name}`));
+  } catch (error) {
+    if (hasCode(error, "ENOENT")) return [];
+    throw error;
+  }
+}
+
+export function groupMembers(path: string): string[] {
+  return statOf(join(path, GROUP_FILE))
+    ? candidatesIn(path).filter((member) => SNAPSHOT_ID.test(basename(member)))
+    : [];
+}
+
+/** The group folder that holds this artifact, if any. */
+export function groupOf(path: string): string | null {
+  return SNAPSHOT_ID.test(basename(path)) && statOf(join(dirname(path), GROUP_FILE)) ? dirname(path) : null;
+}
+
+export function groupHead(path: string): string | null {
+  const file = join(path, GROUP_FILE);
+  const head = statOf(file) && parsing(file, () => parseGroupHead(readFileSync(file)));
+  return head ? join(path, head) : null;
+}
+
+/** The entries of an artifact directory that are no part of the snapshot. */
+export function foreignFiles({ path, manifest }: Summary): string[] {
+  const own = new Set([...SMALL_FILES, PAYLOAD_FILE, ...(manifest?.layers.map((layer) => layer.file) ?? [])]);
+  return readdirSync(path, { withFileTypes: true }).flatMap((entry) => {
+    if (!entry.isDirectory()) return own.has(entry.name) || isFinderFile(entry.name) ? [] : entry.name;
+    if (entry.name !== LAYERS_FOLDER) return `${entry.name}/`;
+    return readdirSync(join(path, entry.name)).flatMap((name) =>
+      LAYER_FILE.test(name) ? [] : `${entry.name}/${name}`,
+    );
+  });
+}
+
+class DirectoryReading {
+  readonly #files: string[] = [];
+  #stamp = "";
+  #allocatedBytes = 0;
+
+  constructor(private readonly path: string) {}
+
+  read(): Artifact | null {
+    let name: string | null = basename(this.path);
+    let manifest: Manifest | null = null;
+    let origin: Origin | null = null;
+    let fault: MsbsnapError | undefined;
+    try {
+      const group = groupOf(this.path);
+      if (group) name = `${basename(group)}:${name}`;
+      manifest = this.#small(DESCRIPTOR_FILE, parseDescriptor) ?? this.#legacy();
+      if (!manifest) return null;
+      if (name === hexOf(manifest.digest)) name = null;
+      const memberName = group && this.#small(MEMBER_NAME_FILE, parseMemberName);
+      if (memberName) name = `${basename(group)}:${memberName}`;
+      if (manifest.generation === "0.7")
+        manifest = { ...manifest, labels: this.#small(LABELS_FILE, parseLabels) ?? [] };
+      else origin = this.#origin();
+      manifest = { ...manifest, layers: manifest.layers.map((layer, _, all) => this.#locate(layer, all.length)) };
+    } catch (error) {
+      const known = explained(error);
+      if (!(known instanceof MsbsnapError)) throw error;
+      fault = known;
+    }
+    return {
+      path: this.path,
+      name,
+      manifest,
+      origin,
+      fault,
+      allocatedBytes: this.#allocatedBytes,
+      files: this.#files,
+      stamp: this.#stamp,
+    };
+  }
+
+  /** Many programs write a `manifest.json`. Only a disk beside it makes a broken one a damaged snapshot. */
+  #legacy(): Manifest | null {
+    try {
+      return this.#small(LEGACY_DESCRIPTOR_FILE, parseDescriptor);
+    } catch (error) {
+      if (statOf(join(this.path, PAYLOAD_FILE))) throw error;
+      return null;
+    }
+  }
+
+  /** Only converted snapshots have one, and it is written before they are published, so its absence is not watched. */
+  #origin(): Origin | null {
+    return statOf(join(this.path, ORIGIN_FILE)) ? this.#small(ORIGIN_FILE, parseOrigin) : null;
+  }
+
+  #locate(layer: Layer, layerCount: number): Layer {
+    // msb 0.7 leaves the disk of a snapshot that it converted where it was.
+    const kept =
+      layer.id !== null &&
+      layerCount === 1 &&
+      !statOf(join(this.path, layer.file)) &&
+      statOf(join(this.path, PAYLOAD_FILE));
+    const file = kept ? PAYLOAD_FILE : layer.file;
+    const stats = this.#watch(file);
+    const damaged = (problem: string): Error =>
+      new SnapshotIntegrityError(`${join(this.path, file)} ${problem}`, RESTORE_HINT);
+    if (!stats?.isFile()) throw damaged(stats ? "is not a regular file" : "is missing");
+    if (stats.size !== (layer.fileSize ?? stats.size))
+      throw damaged(`has ${stats.size} bytes, not the recorded ${layer.fileSize}`);
+    return { ...layer, file };
+  }
+
+  #small<Value>(file: string, parse: (bytes: Buffer, where: string) => Value): Value | null {
+    const where = join(this.path, file);
+    let stats = this.#watch(file);
+    if (!stats) return null;
+    try {
+      if (stats.isSymbolicLink()) stats = statSync(where);
+      if (!stats.isFile()) throw new SnapshotIntegrityError(`${where} is not a regular file`, RESTORE_HINT);
+      checkSmall(stats.size, where);
+      return parsing(where, () => parse(readFileSync(where), where));
+    } catch (error) {
+      if (hasCode(error, "ENOENT")) return null;
+      throw error;
+    }
+  }
+
+  #watch(file: string): Stats | undefined {
+    const stats = statOf(join(this.path, file));
+    this.#files.push(file);
+    this.#stamp += stampOf(stats);
+    this.#allocatedBytes += (stats?.blocks ?? 0) * 512;
+    return stats;
+  }
+}

@@ -1,0 +1,27 @@
+import { InvalidArgumentError } from "../errors.js";
+import { SNAPSHOT_ID } from "./file-names.js";
+
+const WINDOWS_DEVICE = /^(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|$)/i;
+
+/** New names are those that every msb and every common filesystem accepts. */
+export function checkNewName(name: string): void {
+  const plain = typeof name === "string" && /^[A-Za-z0-9][\w.-]{0,127}$/.test(name) && !name.endsWith(".");
+  if (plain && !WINDOWS_DEVICE.test(name) && !SNAPSHOT_ID.test(name)) return;
+  throw new InvalidArgumentError(
+    `${JSON.stringify(name)} is not a valid snapshot name`,
+    plain
+      ? "Choose one that is not a Windows device name or a snapshot id."
+      : 'Use 1 to 128 ASCII letters, digits, ".", "_" and "-", starting with a letter or digit and not ending in ".".',
+  );
+}
+
+/** Older names were freer. One is kept if it can be a folder and be typed back as a name. */
+export function isUsableName(name: string): boolean {
+  return (
+    name !== "" && Buffer.byteLength(name) <= 255 && !isPath(name) && !/^sha256:|[\p{Cc}\p{Surrogate}]/u.test(name)
+  );
+}
+
+export function isPath(reference: string): boolean {
+  return /^[.~]|\//.test(reference);
+}

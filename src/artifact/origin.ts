@@ -1,0 +1,64 @@
+import * as v from "valibot";
+import { parseJson, validated } from "../json.js";
+import { describe } from "./format-0.6.js";
+import { type Integrity, type Layer, type Manifest, merkleIntegrity, Sha256 } from "./manifest.js";
+
+/** The identity that a snapshot had before it was converted. Other snapshots may still name it that way. */
+export interface Origin {
+  readonly version: 1;
+  readonly digest: string;
+  readonly id: string;
+  readonly parent: string | null;
+  /** The 0.7 layer that its disk is the flattened form of. */
+  readonly layer: string | null;
+}
+
+export const OriginSchema = v.object({
+  version: v.literal(1),
+  digest: Sha256,
+  id: v.string(),
+  parent: v.nullable(v.string()),
+  layer: v.nullable(v.string()),
+});
+
+export function parseOrigin(bytes: Uint8Array): Origin {
+  return validated(OriginSchema, parseJson(bytes));
+}
+
+/** Whether the disk is one raw file already, so that a conversion changes only the descriptor. */
+export function isFlat(manifest: Manifest): boolean {
+  return manifest.generation === "0.6" || manifest.layers.at(-1)?.format === "raw";
+}
+
+export interface Conversion {
+  readonly manifest: Manifest;
+  readonly origin: Origin;
+  readonly notes: readonly string[];
+}
+
+/** Describes a legacy or 0.7 snapshot in the format that we write. `flatRoot` is the Merkle root of flattened layers. */
+export function convert(source: Manifest, parent: string | null, flatRoot: string | null): Conversion {
+  const top = source.layers.at(-1) as Layer;
+  const size = source.diskSize as number;
+  // A root computed now proves no more than the layers' own hashes did.
+  const flattened = flatRoot !== null && source.layers.every((layer) => layer.integrity);
+  let integrity: Integrity | null = flattened ? merkleIntegrity(flatRoot, size) : null;
+  if (isFlat(source)) integrity = top.integrity;
+  const manifest = describe(
+    { ...source, parent },
+    size,
+    integrity,
+    source.generation === "legacy" ? top.file : undefined,
+  );
+
+  const notes = [
+    `converted from the ${source.generation} format: the digest ${source.digest} becomes ${manifest.digest}`,
+  ];
+  if (source.parent && !parent) notes.push(`its parent ${source.parent} is not here, so the new descriptor names none`);
+  for (const key of source.optionalExtensions) notes.push(`the optional extension ${key} is not carried over`);
+  return {
+    manifest,
+    notes,
+    origin: { version: 1, digest: source.digest, id: source.id, parent: source.parent, layer: top.id },
+  };
+}

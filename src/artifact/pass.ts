@@ -1,0 +1,74 @@
+// One pass over a disk's data. Create, verify, save and load are all this, with different stages around it.
+import { appendAll, type Batch, type Placed } from "../disk/batch.js";
+import { blocksOf, type Disk, restrict } from "../disk/disk.js";
+import { type Extent, totalLength } from "../disk/extents.js";
+import { type Output, withOutput } from "../disk/output-file.js";
+import { runPipeline, type Stage } from "../disk/pipeline.js";
+import { Actor, lanesFor } from "../disk/threads.js";
+import { meter, type OperationOptions } from "../progress.js";
+import { type BatchResult, BatchWorker } from "./batch-worker.js";
+import { MerkleFold } from "./merkle.js";
+
+export interface Pass {
+  /** Named in progress reports. */
+  readonly phase: string;
+  /** Compute the Merkle root. */
+  readonly hash: boolean;
+  /** Write the disk to this new file, with holes for its zeros, and sync it. */
+  readonly copyTo?: string | null;
+  /** Find the blocks that differ from this disk, among those that the first has pieces in. */
+  readonly compareWith?: Disk;
+  /** Stages that supply the pieces which come from a stream. */
+  readonly before?: readonly Stage[];
+  /** Sees the blocks of each batch that are not all zeros. */
+  readonly onData?: (data: readonly Extent[], batch: Batch) => void;
+  /** Stages that take the finished batches. */
+  readonly after?: readonly Stage[];
+}
+
+export interface PassResult {
+  readonly root: string | null;
+  readonly different: Extent[];
+}
+
+export function passOver(disk: Disk, pass: Pass, options: OperationOptions): Promise<PassResult> {
+  options.signal?.throwIfAborted();
+  if (!pass.copyTo) return run(disk, pass, null, options);
+  return withOutput(pass.copyTo, disk, async (output) => {
+    const complete = !pass.hash && !pass.before && disk.pieces.every((piece) => piece.file?.fd === output.sharedFd);
+    return complete ? { root: null, different: [] } : run(disk, pass, output, options);
+  });
+}
+
+async function run(disk: Disk, pass: Pass, output: Output | null, options: OperationOptions): Promise<PassResult> {
+  const total = totalLength(disk.pieces);
+  const advance = meter(options, pass.phase, total);
+  const job = { size: disk.size, hash: pass.hash, output };
+  const workers = lanesFor(total).map((lane) => Actor.start(lane, BatchWorker, job, options.signal));
+  const idlest = (): Actor<BatchWorker> => workers.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
+  const fold = new MerkleFold();
+  const different: Extent[] = [];
+  const results = new WeakMap<Batch, BatchResult & { differing: readonly Placed[] }>();
+
+  const process = async (batch: Batch): Promise<void> => {
+    const worker = idlest();
+    const result = await worker.call("process", batch);
+    const other = pass.compareWith && restrict(pass.compareWith, blocksOf(batch.runs, disk.size)).pieces;
+    results.set(batch, { ...result, differing: other ? await worker.call("compare", batch, other) : [] });
+  };
+  const collect = (batch: Batch): void => {
+    const { data = [], subtrees = [], differing = [] } = results.get(batch) ?? {};
+    for (const subtree of subtrees) fold.add(subtree);
+    appendAll(different, differing);
+    pass.onData?.(data, batch);
+    advance(totalLength(batch.runs));
+  };
+
+  try {
+    advance(0);
+    await runPipeline(disk.pieces, [...(pass.before ?? []), process, collect, ...(pass.after ?? [])]);
+    return { root: pass.hash ? fold.root(disk.size) : null, different };
+  } finally {
+    await Promise.all(workers.map((worker) => worker.stop()));
+  }
+}

@@ -1,0 +1,53 @@
+import { createHash, type Hash } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
+import { type Batch, bytesOf } from "../disk/batch.js";
+import { endOf } from "../disk/extents.js";
+import type { ShaAlgorithm } from "./manifest.js";
+
+const ZEROS_AT_A_TIME = 4 << 20;
+
+export interface ShaJob {
+  readonly algorithm: ShaAlgorithm;
+  readonly size: number;
+}
+
+/** Hashes a file from batches given in order. Both algorithms hash holes as zeros, so they cost the file's whole size. */
+export class ShaWorker {
+  static readonly role = "sha";
+  readonly #hash: Hash = createHash("sha256");
+  #zeros: Buffer | undefined;
+  #position = 0;
+  #queue: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly job: ShaJob,
+    private readonly signal: AbortSignal,
+  ) {
+    if (job.algorithm === "sha256") return;
+    this.#hash.update(`${job.algorithm}\0`).update(BigUint64Array.of(BigInt(job.size)));
+  }
+
+  update({ memory, runs }: Batch): Promise<void> {
+    return (this.#queue = this.#queue.then(async () => {
+      for (const run of runs) {
+        await this.#zerosUpTo(run.offset);
+        this.#hash.update(bytesOf(memory, run));
+        this.#position = endOf(run);
+      }
+    }));
+  }
+
+  async digest(): Promise<string> {
+    await this.#zerosUpTo(this.job.size);
+    return `sha256:${this.#hash.digest("hex")}`;
+  }
+
+  async #zerosUpTo(end: number): Promise<void> {
+    while (this.#position < end) {
+      const count = Math.min(ZEROS_AT_A_TIME, end - this.#position);
+      this.#hash.update((this.#zeros ??= Buffer.alloc(ZEROS_AT_A_TIME)).subarray(0, count));
+      this.#position += count;
+      if (count === ZEROS_AT_A_TIME) await setImmediate(undefined, { signal: this.signal });
+    }
+  }
+}

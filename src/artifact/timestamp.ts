@@ -1,0 +1,35 @@
+import * as v from "valibot";
+
+const RFC_3339 = /^(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d):([0-5]\d|60)(?:\.(\d+))?([Zz]|[+-]\d\d:\d\d)$/;
+
+export const Timestamp = v.pipe(
+  v.string(),
+  v.check((text) => toUtc(text) !== null, "expected an RFC 3339 time"),
+);
+
+/** UTC with nine fraction digits, or null for an invalid time. Seconds stay text, since `Date` keeps no nanoseconds. */
+export function toUtc(text: string): string | null {
+  const match = RFC_3339.exec(text);
+  if (!match) return null;
+  const [, day, time, seconds, fraction = "", zone = ""] = match;
+  const minute = new Date(`${day}T${time}:00${zone.toUpperCase()}`);
+  // Date would roll 30 February over into March.
+  if (Number.isNaN(minute.getTime()) || !new Date(`${day}T${time}:00Z`).toISOString().startsWith(`${day}T`))
+    return null;
+  return `${minute.toISOString().slice(0, 17)}${seconds}.${fraction.padEnd(9, "0").slice(0, 9)}Z`;
+}
+
+/** The canonical form of a valid time in the format that we write. */
+export function canonicalTime(text: string): string {
+  return (toUtc(text) as string).replace(/\.?0*Z$/, "Z");
+}
+
+let latest = 0n;
+
+/** Never the same twice in a process, so that snapshots made in one millisecond keep their order and differ in digest. */
+export function now(): string {
+  const nanoseconds = BigInt(Date.now()) * 1_000_000n + (process.hrtime.bigint() % 1000n);
+  latest = nanoseconds > latest || latest - nanoseconds > 1_000_000n ? nanoseconds : latest + 1n;
+  const millisecond = new Date(Number(latest / 1_000_000n)).toISOString();
+  return canonicalTime(millisecond.replace("Z", `${String(latest % 1_000_000n).padStart(6, "0")}Z`));
+}
