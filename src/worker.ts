@@ -1,1 +1,17 @@
-import "./errors.js";
+// The entry of each thread in the pool.
+import { type MessagePort, parentPort } from "node:worker_threads";
+import { ReadWorker } from "./archive/read-worker.js";
+import { TransportWorker } from "./archive/transport.js";
+import { WriteWorker } from "./archive/write-worker.js";
+import { BatchWorker } from "./artifact/batch-worker.js";
+import { ShaWorker } from "./artifact/sha-worker.js";
+import { type ActorClass, actorHost } from "./disk/actor.js";
+
+const port = parentPort as MessagePort;
+const classes: ActorClass[] = [BatchWorker, ShaWorker, ReadWorker, WriteWorker, TransportWorker];
+const classOf = (role: string): ActorClass => classes.find((Class) => Class.role === role) as ActorClass;
+
+port.on(
+  "message",
+  actorHost(classOf, (reply) => port.postMessage(reply)),
+);

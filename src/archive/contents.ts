@@ -1,0 +1,189 @@
+// Decides which snapshots an archive holds, and whether every member is what its inventory and descriptors say.
+import { basename, dirname, join } from "node:path/posix";
+import { isDeepStrictEqual } from "node:util";
+import { parsing } from "../artifact/descriptor.js";
+import { DESCRIPTOR_FILE, LABELS_FILE, MEMBER_NAME_FILE, ORIGIN_FILE } from "../artifact/file-names.js";
+import { parseLabels, parseMemberName } from "../artifact/format-0.7.js";
+import { hexOf, type Layer, type Manifest } from "../artifact/manifest.js";
+import { type Origin, parseOrigin } from "../artifact/origin.js";
+import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
+import { type Entry, type Inventory, parseInventory } from "./inventory.js";
+import { deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";
+import type { Received, Reception } from "./receive.js";
+
+export interface ArchivedLayer {
+  readonly layer: Layer;
+  /** Null for a layer that a delta of msb 0.7 leaves out. */
+  readonly member: Received | null;
+  /** `repacked`: the member is stored differently than when it was hashed, so that hash says nothing. */
+  readonly transport: "matches" | "repacked" | "unrecorded";
+}
+
+export interface ArchivedSnapshot {
+  readonly manifest: Manifest;
+  readonly name: string | null;
+  readonly origin: Origin | null;
+  readonly layers: readonly ArchivedLayer[];
+}
+
+export interface Contents {
+  /** Ancestors first, and the head last. */
+  readonly snapshots: readonly ArchivedSnapshot[];
+  /** By path in the image cache. */
+  readonly imageFiles: ReadonlyMap<string, Received>;
+  readonly hasInventory: boolean;
+}
+
+export function contentsOf(reception: Reception): Contents {
+  const { members } = reception;
+  const listing = members.get(INVENTORY_PATH)?.bytes;
+  const inventory = listing && parseInventory(listing);
+  const snapshots = inventory ? listedSnapshots(reception, inventory) : folderSnapshots(reception);
+  const used = new Set(snapshots.flatMap(({ layers }) => layers.map((layer) => layer.member)));
+  for (const member of members.values()) {
+    if (member.kind.startsWith("file-") && !used.has(member))
+      throw refusedMember(member.path, "belongs to no snapshot in it");
+  }
+  const imageFiles = [...members.values()].flatMap((member) =>
+    member.kind.startsWith("image-") ? [[imageFileOf(member.path) as string, member] as const] : [],
+  );
+  return {
+    snapshots: inOrderOfDescent(snapshots, inventory?.head),
+    imageFiles: new Map(imageFiles),
+    hasInventory: Boolean(inventory),
+  };
+}
+
+function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSnapshot[] {
+  const { members, manifests, delta } = reception;
+  const entries = new Map(inventory.entries.map((entry) => [entry.path, entry]));
+  if (entries.size < inventory.entries.length) throw damagedArchive("its inventory lists a member twice");
+  for (const { path } of members.values()) {
+    if (path !== INVENTORY_PATH && !entries.get(path)?.included) throw refusedMember(path, "is not in its inventory");
+  }
+  const owners = new Set(inventory.snapshots.map((snapshot) => snapshot.id));
+  const transports = new Map(
+    inventory.entries.map((entry) => [entry.path, checkEntry(entry, members.get(entry.path), owners)]),
+  );
+  if (manifests.size !== owners.size || owners.size !== inventory.snapshots.length)
+    throw damagedArchive("its inventory does not list its snapshots");
+
+  return inventory.snapshots.map(({ id, descriptor, digest }) => {
+    const manifest = manifests.get(descriptor);
+    if (manifest?.digest !== digest || ![manifest.id, digest].includes(id))
+      throw damagedArchive(`${descriptor} is not the snapshot that its inventory names`);
+    const layers = manifest.layers.map((layer): ArchivedLayer => {
+      const path = delta ? deltaPath(manifest) : payloadPath(manifest, layer);
+      const entry = entries.get(path);
+      if (!entry) throw damagedArchive(`it has no disk for ${id}`);
+      if (!isDeepStrictEqual(entry.integrity, layer.integrity))
+        throw damagedArchive(`its inventory and descriptor disagree on the hash of ${path}`);
+      return { layer, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
+    });
+    const origin = inventory.origins.get(id) ?? null;
+    return {
+      manifest: withLabels(reception, descriptor, manifest),
+      name: inventory.names.get(id) ?? null,
+      origin,
+      layers,
+    };
+  });
+}
+
+function checkEntry(
+  entry: Entry,
+  member: Received | undefined,
+  owners: ReadonlySet<string>,
+): ArchivedLayer["transport"] {
+  const { path, owner, integrity } = entry;
+  if (!entry.included && path.startsWith("layers/")) return "unrecorded";
+  if (!member) throw damagedArchive(`its inventory lists ${path}, which it lacks`);
+  const owned = member.kind.startsWith("snapshot-") || member.kind.startsWith("file-");
+  if (entry.kind !== member.kind || entry.size !== member.size || (owned ? !owners.has(owner ?? "") : owner !== null)) {
+    throw damagedArchive(`${path} is not as its inventory describes it`);
+  }
+  // A disk's own hash is its descriptor's, which the caller checks.
+  const matches = member.kind.startsWith("file-") || member.sha === integrity?.digest;
+  const repacked = entry.storedSize !== member.storedSize;
+  if (!matches || (entry.transport !== null && (entry.transport === member.transport) === repacked)) {
+    throw damagedArchive(`${path} does not have the hash in its inventory`);
+  }
+  if (entry.transport === null) return "unrecorded";
+  return repacked ? "repacked" : "matches";
+}
+
+/** A legacy archive, or snapshot folders that were tarred by hand. */
+function folderSnapshots(reception: Reception): ArchivedSnapshot[] {
+  const { members, manifests, delta } = reception;
+  const cutShort = truncatedArchive(`it has no ${INVENTORY_PATH}`);
+  if (delta) throw cutShort;
+  if (manifests.size === 0)
+    throw damagedArchive(
+      "it holds no snapshot.json",
+      "Name an archive that save wrote, or a tar of a snapshot's folder.",
+    );
+
+  return [...manifests].flatMap(([descriptor, manifest]) => {
+    const folder = basename(dirname(descriptor));
+    // A folder that was converted in place may still have its old descriptor.
+    if (basename(descriptor) !== DESCRIPTOR_FILE && manifests.has(join(dirname(descriptor), DESCRIPTOR_FILE)))
+      return [];
+    const layers = manifest.layers.map((layer): ArchivedLayer => {
+      const member = pathsBeside(descriptor, manifest, layer)
+        .map((path) => members.get(path))
+        .find(Boolean);
+      if (member) return { layer, member, transport: "unrecorded" };
+      throw /^snapshots\/([0-9a-f]{64}|snap_\w+)\//.test(descriptor)
+        ? cutShort
+        : damagedArchive(`it has ${descriptor} without ${layer.file}`);
+    });
+    const namedForDigest = /^sha256-[0-9a-f]{16}$/.test(folder) && manifest.generation === "legacy";
+    if (namedForDigest && !hexOf(manifest.digest).startsWith(folder.slice("sha256-".length))) {
+      throw damagedArchive(`${descriptor} does not have the digest in its path`);
+    }
+    const unnamed = namedForDigest || [".", manifest.id].includes(folder);
+    const name = beside(reception, descriptor, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
+    const origin = beside(reception, descriptor, ORIGIN_FILE, parseOrigin);
+    return { manifest: withLabels(reception, descriptor, manifest), name, origin, layers };
+  });
+}
+
+function withLabels(reception: Reception, descriptor: string, manifest: Manifest): Manifest {
+  return manifest.generation === "0.7"
+    ? { ...manifest, labels: beside(reception, descriptor, LABELS_FILE, parseLabels) ?? [] }
+    : manifest;
+}
+
+function beside<Value>(
+  { members }: Reception,
+  descriptor: string,
+  file: string,
+  parse: (bytes: Buffer) => Value,
+): Value | null {
+  const { bytes, path } = members.get(join(dirname(descriptor), file)) ?? {};
+  return bytes ? parsing(`The archive's ${path}`, () => parse(bytes)) : null;
+}
+
+/** Without an inventory, the head is the one snapshot that is no other's parent. */
+function inOrderOfDescent(snapshots: readonly ArchivedSnapshot[], headId: string | undefined): ArchivedSnapshot[] {
+  const byIdentity = new Map<string | null | undefined, ArchivedSnapshot>();
+  for (const snapshot of snapshots) {
+    const { manifest, origin } = snapshot;
+    for (const identity of [manifest.digest, manifest.id, ...(origin ? [origin.digest] : [])])
+      byIdentity.set(identity, snapshot);
+  }
+  const parents = new Set(snapshots.map(({ manifest }) => byIdentity.get(manifest.parent)));
+  const tips = snapshots.filter((snapshot) => !parents.has(snapshot));
+  const chain = new Set<ArchivedSnapshot>();
+  for (
+    let next = headId ? byIdentity.get(headId) : tips[0];
+    next && !chain.has(next);
+    next = byIdentity.get(next.manifest.parent)
+  )
+    chain.add(next);
+  if (chain.size > 0 && chain.size === snapshots.length) return [...chain].toReversed();
+  throw damagedArchive(
+    "its snapshots are not one snapshot and its ancestors",
+    "Pack each snapshot in an archive of its own.",
+  );
+}

@@ -1,0 +1,33 @@
+import * as v from "valibot";
+import { parsing } from "../artifact/descriptor.js";
+import { Blake3, Sha256 } from "../artifact/manifest.js";
+import { UnsupportedError } from "../errors.js";
+import { parseJson, validated } from "../json.js";
+import { DELTA_HEADER_PATH } from "./layout.js";
+
+export const DELTA_VERSION = 1;
+export const DELTA_REQUIREMENT = "msbsnap-delta-v1";
+
+/** The first member of a delta archive. Each disk after it holds the blocks that differ from the base's. */
+export interface DeltaHeader {
+  readonly version: typeof DELTA_VERSION;
+  readonly base: string;
+  /** The Merkle root of each rebuilt disk, by its snapshot's digest. A descriptor need not record one. */
+  readonly roots: Readonly<Record<string, string>>;
+}
+
+export function parseDeltaHeader(bytes: Buffer): DeltaHeader {
+  return parsing(`The archive's ${DELTA_HEADER_PATH}`, () => {
+    const header = validated(v.looseObject({ version: v.number() }), parseJson(bytes));
+    if (header.version !== DELTA_VERSION) {
+      throw new UnsupportedError(
+        `The archive is a delta of version ${header.version}`,
+        "Load it with a newer msbsnap.",
+      );
+    }
+    return validated(
+      v.strictObject({ version: v.literal(DELTA_VERSION), base: Sha256, roots: v.record(Sha256, Blake3) }),
+      header,
+    );
+  });
+}

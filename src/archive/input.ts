@@ -1,0 +1,127 @@
+import { createReadStream, statSync } from "node:fs";
+import { open } from "node:fs/promises";
+import { pipeline, Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { Actor, lanesFor } from "../disk/threads.js";
+import { FileNotFoundError, hasCode, InvalidArgumentError } from "../errors.js";
+import { untilAborted } from "../progress.js";
+import { damagedArchive, truncatedArchive } from "./damage.js";
+import { ReadWorker } from "./read-worker.js";
+import { DEFAULT_WINDOW_LOG, isZstd } from "./zstd.js";
+
+const MAGIC_BYTES = 4;
+const FEED_BYTES = 256 << 10;
+const FEEDS_IN_FLIGHT = 16;
+/** A guess at how far zstd shrinks a disk, to start the threads that it will need early. */
+const USUAL_RATIO = 3;
+
+export type Input = string | AsyncIterable<Uint8Array>;
+
+export interface InputOptions {
+  readonly signal?: AbortSignal;
+  readonly maxWindowLog?: number;
+}
+
+type Work<Result> = (reader: Actor<ReadWorker>) => Promise<Result>;
+
+/** Runs `work` on a reader of `input`. The compression is known by the first bytes, never by a name. */
+export async function withReader<Result>(input: Input, options: InputOptions, work: Work<Result>): Promise<Result> {
+  const { signal, maxWindowLog = DEFAULT_WINDOW_LOG } = options;
+  if (!Number.isInteger(maxWindowLog) || maxWindowLog < DEFAULT_WINDOW_LOG || maxWindowLog > 31) {
+    throw new InvalidArgumentError(
+      `${maxWindowLog} is not a window limit`,
+      `Give a power of two's exponent, ${DEFAULT_WINDOW_LOG} to 31.`,
+    );
+  }
+  if (typeof input !== "string") return withStream(input, maxWindowLog, signal, work);
+
+  const stats = statSync(input, { throwIfNoEntry: false });
+  if (!stats) throw new FileNotFoundError(`${input} does not exist`, "Name an archive.");
+  if (stats.isDirectory())
+    throw new InvalidArgumentError(
+      `${input} is a folder, not an archive`,
+      "A snapshot's folder can be used where it is, by its path.",
+    );
+  if (!stats.isFile()) return withStream(createReadStream(input), maxWindowLog, signal, work);
+
+  const [lane] = lanesFor(stats.size * USUAL_RATIO);
+  const file = await open(input);
+  try {
+    const { buffer: start } = await file.read(Buffer.alloc(MAGIC_BYTES), 0, MAGIC_BYTES, 0);
+    if (isGzip(start)) return await withStream(createReadStream(input), maxWindowLog, signal, work);
+    const reader = Actor.start(lane, ReadWorker, { fd: file.fd, zstd: isZstd(start), maxWindowLog }, signal);
+    return await work(reader).finally(() => reader.stop());
+  } finally {
+    await file.close();
+  }
+}
+
+async function withStream<Result>(
+  source: AsyncIterable<Uint8Array>,
+  maxWindowLog: number,
+  signal: AbortSignal | undefined,
+  work: Work<Result>,
+): Promise<Result> {
+  // The failure of the stream has to reach a reader that is waiting for it.
+  const failure = new AbortController();
+  const stopped = signal ? AbortSignal.any([signal, failure.signal]) : failure.signal;
+  const iterator = source[Symbol.asyncIterator]();
+  let reader: Actor<ReadWorker> | undefined;
+  try {
+    const start = await untilAborted(readStart(iterator), stopped);
+    const whole = resumed(start, iterator);
+    reader = Actor.start(lanesFor(0)[0], ReadWorker, { fd: null, zstd: isZstd(start), maxWindowLog }, stopped);
+    feed(reader, isGzip(start) ? gunzipped(whole) : whole).catch((error: unknown) => failure.abort(error));
+    return await work(reader);
+  } finally {
+    await reader?.stop();
+    if (source instanceof Readable) source.destroy();
+    else void iterator.return?.().catch(() => {});
+  }
+}
+
+async function feed(reader: Actor<ReadWorker>, chunks: AsyncIterable<Uint8Array>): Promise<void> {
+  const inFlight: Array<Promise<unknown>> = [];
+  for await (const chunk of chunks) {
+    for (let at = 0; at < chunk.length; at += FEED_BYTES) {
+      if (inFlight.length === FEEDS_IN_FLIGHT) await inFlight.shift();
+      // A copy: the producer may reuse its buffer, and a view would take all of that buffer across threads.
+      const taken = reader.call("feed", new Uint8Array(chunk.subarray(at, at + FEED_BYTES)));
+      taken.catch(() => {});
+      inFlight.push(taken);
+    }
+  }
+  await reader.call("feed", null);
+}
+
+async function readStart(iterator: AsyncIterator<Uint8Array>): Promise<Buffer> {
+  let start = Buffer.alloc(0);
+  while (start.length < MAGIC_BYTES) {
+    const next = await iterator.next();
+    if (next.done) break;
+    if (!(next.value instanceof Uint8Array))
+      throw new InvalidArgumentError("The stream gives text, not bytes", "Open it with no encoding.");
+    start = Buffer.concat([start, next.value]);
+  }
+  return start;
+}
+
+async function* resumed(start: Buffer, iterator: AsyncIterator<Uint8Array>): AsyncGenerator<Uint8Array> {
+  yield start;
+  for (let next = await iterator.next(); !next.done; next = await iterator.next()) yield next.value;
+}
+
+async function* gunzipped(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  try {
+    yield* pipeline(chunks, createGunzip({ chunkSize: FEED_BYTES }), () => {});
+  } catch (error) {
+    if (hasCode(error, "Z_BUF_ERROR")) throw truncatedArchive();
+    throw hasCode(error, "Z_DATA_ERROR")
+      ? damagedArchive(`its gzip data is not valid (${(error as Error).message})`)
+      : error;
+  }
+}
+
+function isGzip(start: Buffer): boolean {
+  return start[0] === 0x1f && start[1] === 0x8b;
+}

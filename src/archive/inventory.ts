@@ -1,0 +1,194 @@
+// archive.json: the list of an archive's members with their hashes.
+import * as v from "valibot";
+import { parsing } from "../artifact/descriptor.js";
+import {
+  Blake3,
+  type Integrity,
+  IntegritySchema,
+  type Manifest,
+  Sha256,
+  Size,
+  sortedByKey,
+  storedIntegrity,
+} from "../artifact/manifest.js";
+import { type Origin, OriginSchema } from "../artifact/origin.js";
+import { UnsupportedError } from "../errors.js";
+import { parseJson, validated } from "../json.js";
+import { DELTA_REQUIREMENT } from "./delta.js";
+import { descriptorPath, INVENTORY_PATH } from "./layout.js";
+import { TRANSPORT } from "./transport.js";
+
+export const MAX_INVENTORY_BYTES: number = 4 << 20;
+const LAYERED_SCHEMA = "microsandbox.snapshot-archive/1";
+const MEMBER_NAMES = "msb-snapshot-member-names";
+const ORIGINS = "msbsnap-origins-v1";
+const UNDERSTOOD = [TRANSPORT, DELTA_REQUIREMENT, "msb-snapshot-dependencies-v1"];
+
+export interface Entry {
+  readonly path: string;
+  readonly owner: string | null;
+  readonly kind: string;
+  /** False for a layer that a delta of msb 0.7 leaves out. */
+  readonly included: boolean;
+  readonly storedSize: number;
+  readonly size: number;
+  readonly integrity: Integrity | null;
+  readonly transport: string | null;
+}
+
+export interface Inventory {
+  /** A digest, or an id in msb 0.7. */
+  readonly head: string;
+  readonly snapshots: ReadonlyArray<{ readonly id: string; readonly descriptor: string; readonly digest: string }>;
+  readonly entries: readonly Entry[];
+  /** By the same ids. */
+  readonly names: ReadonlyMap<string, string>;
+  readonly origins: ReadonlyMap<string, Origin>;
+}
+
+export interface Packed {
+  /** Ancestors first. */
+  readonly snapshots: ReadonlyArray<{ readonly manifest: Manifest; readonly origin: Origin | null }>;
+  readonly name: string | null;
+  readonly withParents: boolean;
+}
+
+/** msb accepts only these exact bytes: compact, with keys and lists in this order. */
+export function inventoryText({ snapshots, name, withParents }: Packed, entries: readonly Entry[]): string {
+  const isDelta = entries.some((entry) => entry.kind === "delta-header");
+  const byDigest = sortedByKey(snapshots.map((snapshot) => [snapshot.manifest.digest, snapshot] as const));
+  // A child names a converted parent by its old digest, so the receiver needs that to link them.
+  const parents = new Set(snapshots.map(({ manifest }) => manifest.parent));
+  const origins = byDigest.flatMap(([digest, { origin }]) =>
+    origin && parents.has(origin.digest) ? [[digest, sortedOrigin(origin)]] : [],
+  );
+  return JSON.stringify({
+    schema: 1,
+    artifact: "snapshot-archive",
+    head: snapshots.at(-1)?.manifest.digest,
+    suggested_name: name,
+    completeness: isDelta ? "dependent" : "boot-complete",
+    with_parents: withParents,
+    with_image: entries.some((entry) => entry.kind === "image-metadata"),
+    snapshots: byDigest.map(([digest, { manifest }]) => ({
+      snapshot_id: digest,
+      descriptor: descriptorPath(manifest),
+    })),
+    entries: sortedByKey(entries.map((entry) => [entry.path, entry] as const)).map(([path, entry]) => ({
+      path,
+      owner_snapshot: entry.owner,
+      kind: entry.kind,
+      included: true,
+      encoded_size: entry.storedSize,
+      apparent_size: entry.size,
+      integrity: storedIntegrity(entry.integrity),
+      transport_integrity: { algorithm: TRANSPORT, digest: entry.transport },
+    })),
+    protection_requirements: [],
+    extensions: origins.length > 0 ? { [ORIGINS]: Object.fromEntries(origins) } : {},
+    requires: isDelta ? [TRANSPORT, DELTA_REQUIREMENT] : [TRANSPORT],
+  });
+}
+
+const common = {
+  head: v.string(),
+  suggested_name: v.nullable(v.string()),
+  completeness: v.picklist(["boot-complete", "dependent"]),
+  entries: v.array(
+    v.strictObject({
+      path: v.string(),
+      owner_snapshot: v.nullable(v.string()),
+      kind: v.string(),
+      included: v.boolean(),
+      encoded_size: Size,
+      apparent_size: Size,
+      sparse_ranges: v.optional(v.unknown()),
+      integrity: IntegritySchema,
+      transport_integrity: v.nullish(v.strictObject({ algorithm: v.literal(TRANSPORT), digest: Blake3 })),
+    }),
+  ),
+  extensions: v.object({
+    [MEMBER_NAMES]: v.optional(v.record(v.string(), v.string()), {}),
+    [ORIGINS]: v.optional(v.record(Sha256, OriginSchema), {}),
+  }),
+  requires: v.array(v.string()),
+};
+
+const InventorySchema = v.variant("schema", [
+  v.strictObject({
+    ...common,
+    schema: v.literal(1),
+    artifact: v.literal("snapshot-archive"),
+    with_parents: v.boolean(),
+    with_image: v.boolean(),
+    snapshots: v.array(v.strictObject({ snapshot_id: Sha256, descriptor: v.string() })),
+    protection_requirements: v.array(v.unknown()),
+  }),
+  v.strictObject({
+    ...common,
+    schema: v.literal(LAYERED_SCHEMA),
+    members: v.array(
+      v.strictObject({ snapshot_id: v.string(), descriptor_path: v.string(), descriptor_digest: Sha256 }),
+    ),
+    limits: v.unknown(),
+  }),
+]);
+
+export function parseInventory(bytes: Buffer): Inventory {
+  return parsing(`The archive's ${INVENTORY_PATH}`, () => {
+    const value = parseJson(bytes);
+    checkUnderstood(value);
+    const stored = validated(InventorySchema, value);
+    const names = new Map(Object.entries(stored.extensions[MEMBER_NAMES]));
+    if (stored.suggested_name !== null) names.set(stored.head, stored.suggested_name);
+    const entries = stored.entries.map((entry): Entry => {
+      const { path, kind, included, integrity, transport_integrity: transport } = entry;
+      if (included && !transport && stored.requires.includes(TRANSPORT))
+        throw new SyntaxError(`${path} has no transport hash`);
+      const sizes = { storedSize: entry.encoded_size, size: entry.apparent_size };
+      return {
+        path,
+        kind,
+        included,
+        integrity,
+        owner: entry.owner_snapshot,
+        transport: transport?.digest ?? null,
+        ...sizes,
+      };
+    });
+    const snapshots =
+      stored.schema === 1
+        ? stored.snapshots.map(({ snapshot_id: id, descriptor }) => ({ id, descriptor, digest: id }))
+        : stored.members.map((member) => ({
+            id: member.snapshot_id,
+            descriptor: member.descriptor_path,
+            digest: member.descriptor_digest,
+          }));
+    return {
+      head: stored.head,
+      snapshots,
+      entries,
+      names,
+      origins: new Map(Object.entries(stored.extensions[ORIGINS])),
+    };
+  });
+}
+
+/** Before the rest is validated, since an unknown requirement may have changed its shape. */
+function checkUnderstood(value: unknown): void {
+  const demands = v.object({
+    requires: v.array(v.string()),
+    protection_requirements: v.optional(v.array(v.unknown()), []),
+  });
+  const { requires, protection_requirements: protections } = validated(demands, value);
+  const unknown = [...requires.filter((key) => !UNDERSTOOD.includes(key)), ...protections];
+  if (unknown.length === 0) return;
+  throw new UnsupportedError(
+    `The archive requires ${JSON.stringify(unknown).slice(1, -1).slice(0, 300)}`,
+    "Load it with the program that wrote it.",
+  );
+}
+
+function sortedOrigin({ digest, id, layer, parent, version }: Origin): Origin {
+  return { digest, id, layer, parent, version };
+}

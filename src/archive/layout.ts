@@ -1,0 +1,71 @@
+// Where things lie in an archive, in each generation and in a folder that was tarred by hand.
+import { basename, dirname, join } from "node:path/posix";
+import {
+  DESCRIPTOR_FILE,
+  GROUP_FILE,
+  GROUP_LOCK_FILE,
+  LABELS_FILE,
+  LAYER_FILE,
+  LEGACY_DESCRIPTOR_FILE,
+  PAYLOAD_FILE,
+  SMALL_FILES,
+} from "../artifact/file-names.js";
+import { hexOf, type Layer, type Manifest } from "../artifact/manifest.js";
+
+export const INVENTORY_PATH = "archive.json";
+/** msb refuses an archive with a member that it does not know, so it cannot mistake a delta for a whole disk. */
+export const DELTA_HEADER_PATH = "msbsnap-delta.json";
+
+/** The kinds that an inventory lists, and two for members that none does. */
+export type MemberKind =
+  | "snapshot-descriptor"
+  | "snapshot-metadata"
+  | "file-payload"
+  | "image-metadata"
+  | "image-object"
+  | "delta-header"
+  | "file-delta"
+  | "inventory"
+  | "folder-extra";
+
+const IMAGE_FILE =
+  /^(?:images|cache)\/(manifests\/[0-9a-f]{64}\.json|(?:fsmeta|layers)\/sha256_[0-9a-f]{64}\.erofs|vmdk\/sha256_[0-9a-f]{64}\.vmdk)$/;
+
+/** Null for a path that no snapshot archive has, unless a descriptor names it. */
+export function kindOf(path: string): MemberKind | null {
+  const name = basename(path);
+  const image = imageFileOf(path);
+  if (image) return image.startsWith("manifests/") ? "image-metadata" : "image-object";
+  if (path === INVENTORY_PATH) return "inventory";
+  if (path === DELTA_HEADER_PATH) return "delta-header";
+  if (/^deltas\/[0-9a-f]{64}\/blocks$/.test(path)) return "file-delta";
+  if (/^files\/[0-9a-f]{64}\/[^/]+$/.test(path) || name === PAYLOAD_FILE || LAYER_FILE.test(name))
+    return "file-payload";
+  if (name === DESCRIPTOR_FILE || name === LEGACY_DESCRIPTOR_FILE) return "snapshot-descriptor";
+  if (name === LABELS_FILE) return "snapshot-metadata";
+  return [...SMALL_FILES, GROUP_FILE, GROUP_LOCK_FILE, ".groups.lock"].includes(name) ? "folder-extra" : null;
+}
+
+/** A member's path inside the image cache. */
+export function imageFileOf(path: string): string | null {
+  return IMAGE_FILE.exec(path)?.[1] ?? null;
+}
+
+export function descriptorPath({ digest }: Manifest): string {
+  return `snapshots/${hexOf(digest)}/${DESCRIPTOR_FILE}`;
+}
+
+export function deltaPath({ digest }: Manifest): string {
+  return `deltas/${hexOf(digest)}/blocks`;
+}
+
+/** Where msb puts a layer in an archive with an inventory. */
+export function payloadPath({ digest }: Manifest, layer: Layer): string {
+  return layer.id === null ? `files/${hexOf(digest)}/${layer.file}` : layer.file;
+}
+
+/** Where a layer lies when it is in the same folder as its descriptor. */
+export function pathsBeside(descriptor: string, manifest: Manifest, layer: Layer): string[] {
+  const files = layer.id !== null && manifest.layers.length === 1 ? [layer.file, PAYLOAD_FILE] : [layer.file];
+  return files.map((file) => join(dirname(descriptor), file));
+}

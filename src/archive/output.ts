@@ -1,0 +1,104 @@
+import { createWriteStream, readlinkSync, realpathSync, statSync } from "node:fs";
+import { open } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import type { Writable } from "node:stream";
+import { finished } from "node:stream/promises";
+import { PRIVATE_FILE, publish } from "../disk/durable.js";
+import { withStaging } from "../disk/staging.js";
+import { statOf } from "../disk/stamp.js";
+import { ForeignFilesError, InvalidArgumentError, MsbsnapError } from "../errors.js";
+import { untilAborted } from "../progress.js";
+import { withReader } from "./input.js";
+import { kindOf } from "./layout.js";
+
+/** Where an archive goes: a file that the writer fills itself, or a stream that takes what it returns. */
+export interface Sink {
+  readonly fd: number | null;
+  readonly write: (chunks: readonly Uint8Array[]) => Promise<void>;
+}
+
+/** Runs `work` on a new, empty sink. A file gets its name only if that succeeds. */
+export type SinkOpener = <Result>(work: (sink: Sink) => Promise<Result>) => Promise<Result>;
+
+export interface Destination {
+  /** A file can be begun again. A stream cannot. */
+  readonly isFile: boolean;
+  readonly withSink: SinkOpener;
+}
+
+/** Checks that `output` may be written, and changes nothing yet. */
+export async function destinationFor(output: string | Writable, signal?: AbortSignal): Promise<Destination> {
+  if (typeof output !== "string") return { isFile: false, withSink: (work) => withStreamSink(output, signal, work) };
+  const stats = statSync(output, { throwIfNoEntry: false });
+  if (stats?.isFIFO() || stats?.isCharacterDevice() || stats?.isSocket()) {
+    return { isFile: false, withSink: (work) => withStreamSink(createWriteStream(output), signal, work) };
+  }
+  if (stats && !stats.isFile())
+    throw new InvalidArgumentError(`${output} is not a file`, "Give the archive's own name, such as out.tar.zst.");
+  if (stats && stats.size > 0 && !(await isSnapshotArchive(output))) {
+    throw new ForeignFilesError(
+      `${output} exists and is not a snapshot archive`,
+      "Choose another name, or delete it first.",
+    );
+  }
+  return { isFile: true, withSink: (work) => withFileSink(linkTarget(output), signal, work) };
+}
+
+function withFileSink<Result>(
+  path: string,
+  signal: AbortSignal | undefined,
+  work: (sink: Sink) => Promise<Result>,
+): Promise<Result> {
+  return withStaging(dirname(path), async (staging) => {
+    const staged = staging.newPath();
+    const file = await open(staged, "wx", PRIVATE_FILE);
+    let result: Result;
+    try {
+      result = await work({ fd: file.fd, write: async () => {} });
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    signal?.throwIfAborted();
+    await publish(staged, path);
+    return result;
+  });
+}
+
+async function withStreamSink<Result>(
+  stream: Writable,
+  signal: AbortSignal | undefined,
+  work: (sink: Sink) => Promise<Result>,
+): Promise<Result> {
+  // A stream that is destroyed may never call back for a write, so each wait also watches for that.
+  const failure = new AbortController();
+  const stopped = signal ? AbortSignal.any([signal, failure.signal]) : failure.signal;
+  finished(stream, { readable: false }).catch((error: unknown) => failure.abort(error));
+  const until = (start: (done: (error?: Error | null) => void) => void): Promise<void> =>
+    untilAborted(new Promise((done, fail) => start((error) => (error ? fail(error) : done()))), stopped);
+
+  const write = async (chunks: readonly Uint8Array[]): Promise<void> => {
+    if (chunks.length > 0)
+      await until((done) =>
+        chunks.forEach((chunk, index) => stream.write(chunk, index === chunks.length - 1 ? done : undefined)),
+      );
+  };
+  const result = await work({ fd: null, write });
+  await until((done) => stream.end(done));
+  return result;
+}
+
+async function isSnapshotArchive(path: string): Promise<boolean> {
+  try {
+    const first = await withReader(path, {}, (reader) => reader.call("next"));
+    return first !== null && kindOf(first.path) !== null;
+  } catch (error) {
+    if (error instanceof MsbsnapError) return false;
+    throw error;
+  }
+}
+
+/** A link is kept, and the file that it points to is written, whether or not that exists yet. */
+function linkTarget(path: string): string {
+  return statOf(path)?.isSymbolicLink() ? linkTarget(resolve(realpathSync(dirname(path)), readlinkSync(path))) : path;
+}

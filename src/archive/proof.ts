@@ -1,0 +1,55 @@
+// What shows that an archive's disks and image are the ones that were saved.
+import { parsing } from "../artifact/descriptor.js";
+import { checkDigest } from "../artifact/integrity.js";
+import { type Manifest, MERKLE } from "../artifact/manifest.js";
+import { SnapshotIntegrityError } from "../errors.js";
+import { type Image, parseImage } from "../msb/images.js";
+import type { ArchivedLayer, Contents } from "./contents.js";
+import { damagedArchive, refusedMember } from "./damage.js";
+import type { DeltaHeader } from "./delta.js";
+import type { Received } from "./receive.js";
+
+/** Whether the layer's recorded hash was checked as it passed. Throws if it was and differs, or if nothing can vouch for a repacked disk. */
+export function checkContent({ layer, transport }: ArchivedLayer, member: Received): boolean {
+  const { integrity, fileSize } = layer;
+  if (member.size !== (fileSize ?? member.size))
+    throw damagedArchive(`${member.path} has ${member.size} bytes, not the recorded ${fileSize}`);
+  if (!integrity && transport === "repacked") {
+    throw new SnapshotIntegrityError(
+      `The archive was repacked, and ${member.path} has no recorded hash to prove its bytes`,
+      "Use the original archive, or accept it unchecked with --no-verify.",
+    );
+  }
+  const found = integrity?.algorithm === MERKLE ? member.root : member.sha;
+  if (!integrity || found === null) return false;
+  checkDigest(integrity, found, `The archive's ${member.path}`);
+  return true;
+}
+
+/** The delta's own bytes have passed their check by now, so a wrong result is the base's fault. */
+export function checkRebuilt(delta: DeltaHeader, manifest: Manifest, { member, transport }: ArchivedLayer): void {
+  if (member?.root === delta.roots[manifest.digest]) return;
+  if (transport !== "matches") throw damagedArchive("it is a delta, and a delta cannot be repacked");
+  throw new SnapshotIntegrityError(
+    `The delta does not give the disk that was saved: its base ${delta.base} has been altered here`,
+    "Load the base again from its archive, then the delta.",
+  );
+}
+
+/** The images in an archive. Each must be whole, and pinned by one of its snapshots. */
+export function imagesOf({ snapshots, imageFiles }: Contents): Array<Image & { readonly ref: string }> {
+  const images = [...imageFiles.values()].flatMap(({ bytes, path }) => {
+    if (!bytes) return [];
+    const image = parsing(`The archive's ${path}`, () => parseImage(bytes));
+    const user = snapshots.findLast(({ manifest }) => manifest.image.manifestDigest === image.manifestDigest);
+    if (!user) throw refusedMember(path, "is an image that none of its snapshots uses");
+    const lacking = image.objects.find((file) => !imageFiles.has(file));
+    if (lacking) throw damagedArchive(`its image lacks ${lacking}`);
+    return { ...image, ref: user.manifest.image.ref };
+  });
+  const known = new Set(images.flatMap((image) => [...image.objects, image.vmdk]));
+  for (const [file, { kind, path }] of imageFiles) {
+    if (kind === "image-object" && !known.has(file)) throw refusedMember(path, "is no part of its image");
+  }
+  return images;
+}

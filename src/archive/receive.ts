@@ -1,0 +1,155 @@
+// Reads an archive once, from start to end, hashing each member as it passes. contents.ts judges the result.
+import { checkPortable, checkSmall, parseDescriptor } from "../artifact/descriptor.js";
+import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
+import { type Layer, type Manifest, MERKLE, sha256Of } from "../artifact/manifest.js";
+import type { Batch } from "../disk/batch.js";
+import { type Disk, overlay, piecesOf } from "../disk/disk.js";
+import { Actor, lanesFor } from "../disk/threads.js";
+import type { OperationOptions } from "../progress.js";
+import { archiveOverLimit, refusedMember } from "./damage.js";
+import { type DeltaHeader, parseDeltaHeader } from "./delta.js";
+import { type Input, type InputOptions, withReader } from "./input.js";
+import { MAX_INVENTORY_BYTES } from "./inventory.js";
+import { deltaPath, kindOf, type MemberKind, pathsBeside, payloadPath } from "./layout.js";
+import type { ReadWorker } from "./read-worker.js";
+import { extentsOf, type Member, storedSizeOf } from "./tar-format.js";
+import { transportDigestOf, TransportWorker } from "./transport.js";
+
+const MAX_JSON_BYTES = 16 << 20;
+/** Its holes are hashed as zeros, so its apparent size is time. */
+const MAX_IMAGE_FILE_BYTES = 2 ** 38;
+
+export interface Received {
+  readonly path: string;
+  readonly kind: MemberKind;
+  readonly size: number;
+  readonly storedSize: number;
+  readonly transport: string;
+  /** The Merkle root and the SHA digest, where they were computed. */
+  readonly root: string | null;
+  readonly sha: string | null;
+  /** A small member's content. */
+  readonly bytes: Buffer | null;
+  /** Where a large member was written. */
+  readonly file: string | null;
+}
+
+export interface Reception {
+  readonly members: ReadonlyMap<string, Received>;
+  /** By the descriptor's path. */
+  readonly manifests: ReadonlyMap<string, Manifest>;
+  readonly delta: DeltaHeader | null;
+}
+
+export interface ReceivePlan {
+  readonly phase: string;
+  /** Which recorded hashes to compute. The SHA algorithms cost a disk's whole size. */
+  readonly hashes: "none" | "merkle" | "all";
+  /** The descriptors from an earlier reading, for an archive that has a disk before its descriptor. */
+  readonly manifests?: ReadonlyMap<string, Manifest>;
+  /** The file to write a large member to, or null to drop it. `owner` is known if its descriptor has passed. */
+  readonly destination: (kind: MemberKind, path: string, owner: Manifest | undefined) => Promise<string | null>;
+  /** The disk that a delta applies to, or null to check only the delta's own bytes. */
+  readonly deltaBase: (digest: string) => Promise<Disk | null>;
+}
+
+export function receive(input: Input, plan: ReceivePlan, options: InputOptions & OperationOptions): Promise<Reception> {
+  return withReader(input, options, (reader) => new Receiver(reader, plan, options).run());
+}
+
+type Content = Pick<Received, "transport" | "root" | "sha" | "bytes" | "file">;
+
+class Receiver {
+  readonly #members = new Map<string, Received>();
+  readonly #manifests = new Map<string, Manifest>();
+  readonly #expected = new Map<string, { manifest: Manifest; layer: Layer }>();
+  #delta: DeltaHeader | null = null;
+  #base: Disk | null = null;
+  #jsonBytes = 0;
+
+  constructor(
+    private readonly reader: Actor<ReadWorker>,
+    private readonly plan: ReceivePlan,
+    private readonly options: OperationOptions,
+  ) {
+    for (const [path, manifest] of plan.manifests ?? []) this.#expect(path, manifest);
+  }
+
+  async run(): Promise<Reception> {
+    for (let member = await this.reader.call("next"); member; member = await this.reader.call("next")) {
+      const { path, size } = member;
+      const kind = kindOf(path) ?? (this.#expected.has(path) ? "file-payload" : null);
+      if (!kind) throw refusedMember(path, "is no part of a snapshot");
+      if (this.#members.has(path)) throw refusedMember(path, "is there twice");
+      const large = kind.startsWith("file-") || kind === "image-object";
+      const received = large ? await this.#large(member, kind) : await this.#small(member, kind);
+      this.#members.set(path, { path, kind, size, storedSize: storedSizeOf(member), ...received });
+    }
+    return { members: this.#members, manifests: this.#manifests, delta: this.#delta };
+  }
+
+  async #small(member: Member, kind: MemberKind): Promise<Content> {
+    const { path, size } = member;
+    const where = `The archive's ${path}`;
+    if (kind.startsWith("snapshot-")) checkSmall(size, where);
+    if (size > MAX_INVENTORY_BYTES) throw archiveOverLimit(`${path} is larger than 4 MiB`);
+    if ((this.#jsonBytes += size) > MAX_JSON_BYTES)
+      throw archiveOverLimit("it has more than 16 MiB of descriptors and metadata");
+    if (storedSizeOf(member) !== size) throw refusedMember(path, "has holes, and should be text");
+    const bytes = Buffer.from(await this.reader.call("read", size));
+
+    if (kind === "snapshot-descriptor") {
+      const manifest = parseDescriptor(bytes, where);
+      // Now, because its other members would look like damage. A memory snapshot of 0.6 has none.
+      if (manifest.generation !== "0.6") checkPortable(manifest, manifest.id);
+      this.#manifests.set(path, manifest);
+      this.#expect(path, manifest);
+    } else if (kind === "delta-header") {
+      this.#delta = parseDeltaHeader(bytes);
+      this.#base = await this.plan.deltaBase(this.#delta.base);
+    }
+    return { bytes, transport: transportDigestOf(kind, member, bytes), sha: sha256Of(bytes), root: null, file: null };
+  }
+
+  async #large(member: Member, kind: MemberKind): Promise<Content> {
+    const { path, size } = member;
+    const { plan, options } = this;
+    const { manifest, layer } = this.#expected.get(path) ?? {};
+    if (size !== (layer?.fileSize ?? size))
+      throw refusedMember(path, `has ${size} bytes, not the recorded ${layer?.fileSize}`);
+    if (kind === "file-delta" && !(this.#delta && manifest))
+      throw refusedMember(path, "comes before what describes it: a delta cannot be repacked");
+    const isImage = kind === "image-object";
+    if (isImage && size > MAX_IMAGE_FILE_BYTES) throw archiveOverLimit("an image file is larger than 256 GiB");
+
+    const stored: Disk = { size, pieces: piecesOf(extentsOf(member), null) };
+    const base = kind === "file-delta" ? this.#base : null;
+    const hash =
+      base !== null ||
+      (kind === "file-payload" && plan.hashes !== "none" && (!layer || layer.integrity?.algorithm === MERKLE));
+    const wantsSha = plan.hashes === "all" && (kind === "file-payload" || base !== null);
+    const algorithm = isImage ? "sha256" : shaAlgorithmOf(wantsSha ? layer?.integrity : null);
+    const file = await plan.destination(kind, path, manifest);
+
+    const job = { kind, member, streamedOnly: true };
+    const transport = Actor.start(lanesFor(storedSizeOf(member))[0], TransportWorker, job, options.signal);
+    try {
+      const before = [
+        (batch: Batch) => this.reader.call("fill", batch),
+        (batch: Batch) => transport.call("update", batch),
+      ];
+      const pass = { phase: isImage ? `${plan.phase} image` : plan.phase, hash, copyTo: file, before };
+      const { root, sha } = await passWithSha(base ? overlay(base, stored) : stored, pass, algorithm, options);
+      return { transport: await transport.call("digest"), root, sha, file, bytes: null };
+    } finally {
+      await transport.stop();
+    }
+  }
+
+  #expect(descriptor: string, manifest: Manifest): void {
+    for (const layer of manifest.layers) {
+      const paths = [payloadPath(manifest, layer), deltaPath(manifest), ...pathsBeside(descriptor, manifest, layer)];
+      for (const path of paths) this.#expected.set(path, { manifest, layer });
+    }
+  }
+}

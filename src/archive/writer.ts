@@ -1,0 +1,125 @@
+import { passWithSha } from "../artifact/integrity.js";
+import { type Integrity, sha256Of } from "../artifact/manifest.js";
+import type { Pass } from "../artifact/pass.js";
+import { type Batch, bytesOf } from "../disk/batch.js";
+import { type Disk, overlay, piecesOf, restrict } from "../disk/disk.js";
+import { appendExtent, endOf, type Extent } from "../disk/extents.js";
+import { Actor, lanesFor, THREADS } from "../disk/threads.js";
+import type { OperationOptions } from "../progress.js";
+import { archiveOverLimit } from "./damage.js";
+import { type Entry, inventoryText, MAX_INVENTORY_BYTES, type Packed } from "./inventory.js";
+import { INVENTORY_PATH, type MemberKind } from "./layout.js";
+import type { Sink } from "./output.js";
+import { denseMember, MAX_SPARSE_RUNS, memberOf, storedSizeOf } from "./tar-format.js";
+import { transportDigestOf, TransportWorker } from "./transport.js";
+import { WriteWorker } from "./write-worker.js";
+
+/** Less than this is one job for zstd, so its threads would only take memory. */
+export const BYTES_WORTH_ZSTD_THREADS: number = 8 << 20;
+
+export interface WriterOptions extends OperationOptions {
+  /** A zstd level, null for the tuned default, or "none" for a plain tar. */
+  readonly level: number | null | "none";
+  /** Roughly how much will be written. */
+  readonly bytes: number;
+}
+
+export interface LargeMember extends Pick<Pass, "phase" | "hash" | "onData"> {
+  readonly path: string;
+  readonly kind: MemberKind;
+  readonly owner: string | null;
+  readonly disk: Disk;
+  /** The runs to store. */
+  readonly map: readonly Extent[];
+  /** What to record for a disk. An image file is hashed with SHA-256 as it passes. */
+  readonly integrity: Integrity | null;
+}
+
+export class ArchiveWriter {
+  readonly #entries: Entry[] = [];
+  readonly #worker: Actor<WriteWorker>;
+
+  constructor(
+    private readonly sink: Sink,
+    private readonly options: WriterOptions,
+  ) {
+    const { level, bytes, signal } = options;
+    const compression = level === "none" ? null : { level, threads: bytes < BYTES_WORTH_ZSTD_THREADS ? 0 : THREADS };
+    this.#worker = Actor.start(lanesFor(bytes)[0], WriteWorker, { fd: sink.fd, compression }, signal);
+  }
+
+  async addSmall(path: string, kind: MemberKind, owner: string | null, content: Buffer): Promise<void> {
+    const member = denseMember(path, content.length);
+    await this.sink.write(await this.#worker.call("begin", member, content));
+    const hashes = {
+      integrity: { algorithm: "sha256", digest: sha256Of(content) } as const,
+      transport: transportDigestOf(kind, member, content),
+    };
+    this.#entries.push({ path, kind, owner, included: true, size: member.size, storedSize: member.size, ...hashes });
+  }
+
+  /** Gives the Merkle root of what was stored, if `hash` asks for it. */
+  async addLarge({ path, kind, owner, disk, map, integrity, ...pass }: LargeMember): Promise<string | null> {
+    const runs = withinRunLimit(map);
+    const member = memberOf(path, disk.size, runs);
+    const storedSize = storedSizeOf(member);
+    // Where a run lies over a hole, zeros are stored.
+    const stored = overlay({ size: disk.size, pieces: piecesOf(runs, null) }, restrict(disk, runs));
+    const zeroHoles = ({ memory, runs: parts }: Batch): void =>
+      parts.forEach((run) => run.file ?? bytesOf(memory, run).fill(0));
+
+    const transport = Actor.start(
+      lanesFor(storedSize)[0],
+      TransportWorker,
+      { kind, member, streamedOnly: false },
+      this.options.signal,
+    );
+    try {
+      await this.sink.write(await this.#worker.call("begin", member));
+      const output = new WeakMap<Batch, Uint8Array[]>();
+      const after = [
+        (batch: Batch) => transport.call("update", batch),
+        async (batch: Batch) => output.set(batch, await this.#worker.call("append", batch)),
+        (batch: Batch) => this.sink.write(output.get(batch) ?? []),
+      ];
+      const algorithm = kind === "image-object" ? "sha256" : null;
+      const { root, sha } = await passWithSha(stored, { ...pass, before: [zeroHoles], after }, algorithm, this.options);
+      const hashes = {
+        integrity: sha ? ({ algorithm: "sha256", digest: sha } as const) : integrity,
+        transport: await transport.call("digest"),
+      };
+      this.#entries.push({ path, kind, owner, included: true, size: disk.size, storedSize, ...hashes });
+      return root;
+    } finally {
+      await transport.stop();
+    }
+  }
+
+  /** The inventory comes last, so an archive that was given up midway never loads. Gives the archive's size. */
+  async finish(packed: Packed): Promise<number> {
+    const inventory = Buffer.from(inventoryText(packed, this.#entries));
+    if (inventory.length > MAX_INVENTORY_BYTES) throw archiveOverLimit("its inventory would be larger than 4 MiB");
+    await this.sink.write(await this.#worker.call("begin", denseMember(INVENTORY_PATH, inventory.length), inventory));
+    await this.sink.write(await this.#worker.call("end"));
+    return this.#worker.call("size");
+  }
+
+  stop(): Promise<void> {
+    return this.#worker.stop();
+  }
+}
+
+/** Bridges the smallest holes until the map is one that `load` accepts. */
+export function withinRunLimit(map: readonly Extent[], limit: number = MAX_SPARSE_RUNS): readonly Extent[] {
+  let runs = map;
+  for (let gap = 4096; runs.length > limit; gap *= 2) {
+    const bridged: Extent[] = [];
+    for (const run of runs) {
+      const last = bridged.at(-1);
+      const start = last && run.offset - endOf(last) <= gap ? last.offset : run.offset;
+      appendExtent(bridged, start, endOf(run) - start);
+    }
+    runs = bridged;
+  }
+  return runs;
+}

@@ -1,0 +1,71 @@
+import type { Summary } from "../artifact/directory.js";
+
+/** Lookups over the snapshots of one moment. Those in the home's own folder come first. */
+export class Catalog {
+  #byIdentity: Map<string, Summary[]> | undefined;
+  #byParent: Map<string, Summary[]> | undefined;
+
+  constructor(readonly all: readonly Summary[]) {}
+
+  /** By digest or 0.7 id, now or before a conversion. Sound copies come first. */
+  withIdentity(identity: string): Summary[] {
+    this.#byIdentity ??= groupBy(this.all, identitiesOf);
+    return (this.#byIdentity.get(identity) ?? []).toSorted(
+      (a, b) => Number(Boolean(a.fault)) - Number(Boolean(b.fault)),
+    );
+  }
+
+  withDigestPrefix(prefix: string): Summary[] {
+    return this.all.filter(({ manifest }) => manifest?.digest.startsWith(prefix));
+  }
+
+  /** A member of a group also answers to `group:id`, and, if no snapshot has that name, to its bare name. */
+  withName(name: string): Summary[] {
+    const exact = this.all.filter(
+      (each) => each.name === name || (name.includes(":snap_") && each.path.endsWith(`/${name.replace(":", "/")}`)),
+    );
+    return exact.length > 0
+      ? exact
+      : this.all.filter((each) => each.manifest?.generation === "0.7" && each.name?.endsWith(`:${name}`));
+  }
+
+  withLabels(labels: Readonly<Record<string, string>>): Summary[] {
+    const wanted = Object.entries(labels);
+    return this.all.filter(({ manifest }) =>
+      wanted.every(([key, value]) => manifest?.labels.some(([k, v]) => k === key && v === value)),
+    );
+  }
+
+  parentOf(child: Lineage): Summary | undefined {
+    const parent = parentIdentityOf(child);
+    return parent === null ? undefined : this.withIdentity(parent)[0];
+  }
+
+  childrenOf(parent: Lineage): Summary[] {
+    const byParent = (this.#byParent ??= groupBy(this.all, (each) => [parentIdentityOf(each)]));
+    return identitiesOf(parent).flatMap((identity) => byParent.get(identity) ?? []);
+  }
+}
+
+export type Lineage = Pick<Summary, "manifest" | "origin">;
+
+export function identitiesOf({ manifest, origin }: Lineage): string[] {
+  return [...new Set([manifest?.digest, manifest?.id, origin?.digest, origin?.id])].filter(
+    (identity) => identity !== undefined,
+  );
+}
+
+/** A converted descriptor names no parent if that was absent then. It may have come since. */
+export function parentIdentityOf({ manifest, origin }: Lineage): string | null {
+  return manifest?.parent ?? origin?.parent ?? null;
+}
+
+function groupBy(all: readonly Summary[], keysOf: (summary: Summary) => Array<string | null>): Map<string, Summary[]> {
+  const groups = new Map<string, Summary[]>();
+  for (const summary of all) {
+    for (const key of keysOf(summary)) {
+      if (key !== null && !groups.get(key)?.push(summary)) groups.set(key, [summary]);
+    }
+  }
+  return groups;
+}

@@ -1,0 +1,39 @@
+import { realpathSync, statSync } from "node:fs";
+import { join } from "node:path";
+import type { Home } from "./home.js";
+import type { Image } from "./images.js";
+
+const SECTOR = 512;
+const SECTORS_PER_EXTENT = 4_194_304;
+const [HEADS, SECTORS_PER_TRACK] = [16, 63];
+
+/** The text that chains an image's files into one disk. It holds absolute paths, so each cache needs its own. */
+export function vmdkFor(home: Home, image: Image): string {
+  const extents: string[] = [];
+  let total = 0;
+  for (const file of image.objects) {
+    const path = realpathSync(join(home.cache, file));
+    const sectors = Math.ceil(statSync(path).size / SECTOR);
+    for (let start = 0; start < sectors; start += SECTORS_PER_EXTENT) {
+      extents.push(`RW ${Math.min(SECTORS_PER_EXTENT, sectors - start)} FLAT "${path}" ${start}`);
+    }
+    total += sectors;
+  }
+  return `# Disk DescriptorFile
+version=1
+CID=fffffffe
+parentCID=ffffffff
+createType="twoGbMaxExtentFlat"
+
+# Extent description
+${extents.join("\n")}
+
+# The Disk Data Base
+#DDB
+ddb.virtualHWVersion = "4"
+ddb.geometry.cylinders = "${Math.ceil(total / (HEADS * SECTORS_PER_TRACK))}"
+ddb.geometry.heads = "${HEADS}"
+ddb.geometry.sectors = "${SECTORS_PER_TRACK}"
+ddb.adapterType = "ide"
+`;
+}
