@@ -14,6 +14,8 @@ export interface SnapshotRecord {
   readonly generation: "legacy" | "0.6" | "0.7";
   readonly scope: SnapshotScope;
   readonly stateKind: "file" | "checkpoint";
+  /** The digest of a memory snapshot's own manifest. */
+  readonly checkpoint?: string;
   readonly format: "raw" | "qcow2";
   readonly fstype: string;
   /** The disk's apparent size. Null when there is no disk. */

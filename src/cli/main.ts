@@ -1,9 +1,87 @@
-import { Command } from "commander";
+import { Command, CommanderError } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { explained, hasCode, shareCallingThread } from "../sdk/index.js";
+import { registerCreate } from "./commands/create.js";
+import { registerInspect } from "./commands/inspect.js";
+import { registerList } from "./commands/list.js";
+import { registerLoad } from "./commands/load.js";
+import { registerReindex } from "./commands/reindex.js";
+import { registerRemove } from "./commands/remove.js";
+import { registerSave } from "./commands/save.js";
+import { registerTree } from "./commands/tree.js";
+import { registerVerify } from "./commands/verify.js";
+import { errorJson, EXIT, exitWith, reportError } from "./exit.js";
 import { registerFiles } from "./files.js";
 import { registerProfiles } from "./profiles.js";
 import { registerRemotes } from "./remotes.js";
+import { acceptLogLevels, bar, interruption, note } from "./session.js";
 import { registerWorkspaces } from "./workspaces.js";
 
-const program = new Command("msbsnap");
-for (const register of [registerFiles, registerProfiles, registerRemotes, registerWorkspaces]) register(program);
-await program.parseAsync();
+const COMMANDS = [
+  registerCreate,
+  registerList,
+  registerInspect,
+  registerVerify,
+  registerRemove,
+  registerReindex,
+  registerSave,
+  registerLoad,
+  registerTree,
+  registerFiles,
+  registerRemotes,
+  registerProfiles,
+  registerWorkspaces,
+];
+
+const program = acceptLogLevels(new Command("msbsnap"))
+  .description("Snapshots of microsandbox microVMs. A ref is a name, a path, a digest or a unique prefix of one.")
+  .version(manifest.version)
+  .enablePositionalOptions()
+  .exitOverride()
+  .configureOutput({
+    outputError: (text) =>
+      note(
+        `${text
+          .trim()
+          .replaceAll("\n", " ")
+          .replace(/(?<![.)])$/, ".")} See \`msbsnap --help\`.`,
+      ),
+  })
+  .addHelpText(
+    "after",
+    "\nExamples:\n  msbsnap create base --from builder\n  msbsnap save base base.tar.zst --with-image\n  msbsnap verify base.tar.zst",
+  );
+for (const register of COMMANDS) register(program);
+
+let wantsJson = false;
+program.hook("preAction", (_, command) => {
+  wantsJson = "json" in command.opts() || "format" in command.opts();
+  // A server has other requests to answer meanwhile.
+  if (command.name() !== "serve") shareCallingThread();
+});
+
+let received: NodeJS.Signals | undefined;
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+  // Once only: a second one ends the process at once, and a later run reclaims what it leaves.
+  process.once(signal, () => {
+    received = signal;
+    interruption.abort();
+  });
+}
+// A reader that has seen enough, as `head` has, is no failure. `save -` notices for itself.
+process.stdout.on("error", (error) => hasCode(error, "EPIPE") || reportError(explained(error)));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    exitWith(error.exitCode === 0 ? EXIT.done : EXIT.usage);
+  } else if (!received) {
+    if (wantsJson && process.stdout.writable)
+      process.stdout.write(`${JSON.stringify({ error: errorJson(explained(error)) })}\n`);
+    reportError(explained(error));
+  }
+}
+bar.clear();
+// Dying of the signal, now that the work is cleaned up, tells a calling shell to stop too.
+if (received) process.kill(process.pid, received);

@@ -1,3 +1,5 @@
+export type { Labels, ListOptions, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
+export type * from "../backend/local/contract.js";
 export * from "../errors.js";
 export type { OperationOptions, Progress } from "../progress.js";
 export * from "./cloud.js";
@@ -5,3 +7,9 @@ export * from "./contents.js";
 export * from "./profiles.js";
 export * from "./remotes.js";
 export * from "./workspaces.js";
+export { SnapshotBuilder } from "./builder.js";
+export { SnapshotHandle } from "./handle.js";
+export * from "./save.js";
+export { Snapshot } from "./snapshot.js";
+export * from "./store.js";
+export type { SnapshotRef } from "./target.js";

@@ -1,0 +1,104 @@
+import { join } from "node:path";
+import { checkSmall } from "../../artifact/descriptor.js";
+import { type Artifact, readArtifact } from "../../artifact/directory.js";
+import { PAYLOAD_FILE } from "../../artifact/file-names.js";
+import { describe } from "../../artifact/format-0.6.js";
+import { isWellFormed, merkleIntegrity } from "../../artifact/manifest.js";
+import { checkNewName } from "../../artifact/names.js";
+import { now } from "../../artifact/timestamp.js";
+import { withStaging } from "../../disk/staging.js";
+import { InvalidArgumentError, UnsupportedError } from "../../errors.js";
+import type { Catalog } from "../../index/catalog.js";
+import { canonicalPath } from "../../index/places.js";
+import { loadCatalog } from "../../index/refresh.js";
+import { absolutePath, type Home } from "../../msb/home.js";
+import type { CreateRequest, SnapshotRecord } from "../backend.js";
+import { copyDisk, withCapturable } from "./capture.js";
+import { recordOf } from "./record.js";
+import { resolveSound } from "./resolve.js";
+import {
+  alreadyExists,
+  checkChildless,
+  checkDeletable,
+  install,
+  occupantOf,
+  seal,
+  stageFolder,
+  withStoreLock,
+} from "./store.js";
+
+const TAKEN_HINT = "Choose another name, or replace it with --force.";
+
+export async function create(home: Home, request: CreateRequest): Promise<SnapshotRecord> {
+  checkRequest(request);
+  const { name, labels, force, signal } = request;
+  const folder = request.destDir === undefined ? home.snapshots : absolutePath(request.destDir);
+  const path = join(folder, name);
+  // Now, so as not to copy for nothing, and again under the lock.
+  await replaceable(home, path, force);
+  const chosen = request.parent === undefined ? null : await resolveSound(home, request.parent);
+
+  return withCapturable(home, request, (source) =>
+    withStaging(folder, async (staging) => {
+      const staged = await stageFolder(staging);
+      const { size, root, notes } = await copyDisk(source, join(staged, PAYLOAD_FILE), request);
+      const wantedParent = chosen?.manifest.digest ?? source.bootedFrom;
+
+      const commit = async (): Promise<SnapshotRecord> => {
+        const replaced = await replaceable(home, path, force);
+        // A parent that was named by its path need not be in the index, but it must still be there.
+        if (chosen) await resolveSound(home, recordOf(chosen));
+        const parent = wantedParent && lastingParent(home, await loadCatalog(home), wantedParent, chosen, replaced);
+        const facts = { ...source, labels, createdAt: now(), parent, fstype: "ext4" };
+        await seal(staged, describe(facts, size, root === null ? null : merkleIntegrity(root, size)));
+        const made = readArtifact(staged) as Artifact;
+        signal?.throwIfAborted();
+        await install(home, staged, path, replaced !== null, TAKEN_HINT);
+        return { ...recordOf({ ...made, path, name }), notes };
+      };
+      // Otherwise the rename alone picks one winner for the name.
+      return force || wantedParent ? withStoreLock(home, signal, commit) : commit();
+    }),
+  );
+}
+
+function checkRequest({ name, labels, resumable, signal }: CreateRequest): void {
+  signal?.throwIfAborted();
+  if (resumable)
+    throw new UnsupportedError("Resumable snapshots are not supported", "Take a disk snapshot, without resumable.");
+  checkNewName(name);
+  for (const [key, value] of labels) {
+    if (key !== "" && [key, value].every((text) => typeof text === "string" && isWellFormed(text))) continue;
+    throw new InvalidArgumentError(
+      `The label ${JSON.stringify(key)} is not valid`,
+      "Give a key that is not empty, and a value, both as text.",
+    );
+  }
+  // With room for the descriptor's other fields.
+  checkSmall(Buffer.byteLength(JSON.stringify(labels)) + 4096, "The descriptor with these labels");
+}
+
+/** The snapshot that `path` would lose, if any. */
+async function replaceable(home: Home, path: string, force: boolean | undefined): Promise<Artifact | null> {
+  const occupant = occupantOf(path);
+  if (!occupant) return null;
+  if (!force) throw alreadyExists(path, TAKEN_HINT);
+  checkDeletable(home, occupant);
+  checkChildless(home, await loadCatalog(home), occupant, "Remove those first, or choose another name.");
+  return occupant;
+}
+
+/** The digest to record. A snapshot that replaces its own parent takes that one's parent. */
+function lastingParent(
+  home: Home,
+  catalog: Catalog,
+  identity: string,
+  chosen: Artifact | null,
+  replaced: Artifact | null,
+): string | null {
+  const copies = [...catalog.withIdentity(identity), ...(chosen ? [chosen] : [])];
+  const lasting = copies.find(
+    (copy) => !replaced || canonicalPath(home, copy.path) !== canonicalPath(home, replaced.path),
+  );
+  return (lasting ?? (copies[0] && catalog.parentOf(copies[0])))?.manifest?.digest ?? null;
+}

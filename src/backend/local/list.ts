@@ -1,0 +1,54 @@
+import { statSync } from "node:fs";
+import { candidatesIn, groupMembers, readArtifact, type Summary } from "../../artifact/directory.js";
+import { reclaim } from "../../disk/staging.js";
+import { FileNotFoundError } from "../../errors.js";
+import { Catalog } from "../../index/catalog.js";
+import { remember } from "../../index/places.js";
+import { loadCatalog } from "../../index/refresh.js";
+import { absolutePath, type Home } from "../../msb/home.js";
+import { paced } from "../../pacer.js";
+import type { ListOptions, SnapshotRecord } from "../backend.js";
+import { newestFirst, recordOf } from "./record.js";
+
+export async function list(home: Home, options: ListOptions): Promise<SnapshotRecord[]> {
+  return recordsOf(await loadCatalog(home), options);
+}
+
+/** The snapshots under any folder, damaged ones too, without the index. */
+export async function listFolder(folder: string, options: ListOptions = {}): Promise<SnapshotRecord[]> {
+  return recordsOf(new Catalog(await scan(absolutePath(folder))), options);
+}
+
+export async function reindex(home: Home, folder?: string): Promise<number> {
+  const path = folder === undefined ? home.snapshots : absolutePath(folder);
+  const found = path === home.snapshots ? null : await scan(path);
+  if (found)
+    await remember(
+      home,
+      found.map((summary) => summary.path),
+    );
+  for (const parent of new Set([home.snapshots, home.cache, path])) await reclaim(parent);
+  const { all } = await loadCatalog(home, "rebuild");
+  return (found ?? all.filter((summary) => summary.path.startsWith(`${path}/`))).length;
+}
+
+function recordsOf(catalog: Catalog, { labels = {} }: ListOptions): SnapshotRecord[] {
+  return catalog
+    .withLabels(labels)
+    .map((summary) => recordOf(summary, catalog))
+    .toSorted(newestFirst);
+}
+
+async function scan(folder: string): Promise<Summary[]> {
+  if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new FileNotFoundError(`${folder} is not a folder`, "Name the folder that holds the snapshots' folders.");
+  }
+  const found: Summary[] = [];
+  const visit = (path: string): void => {
+    const artifact = readArtifact(path);
+    if (artifact) found.push(artifact);
+    else groupMembers(path).forEach(visit);
+  };
+  await paced(candidatesIn(folder), visit);
+  return found;
+}

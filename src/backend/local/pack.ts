@@ -1,0 +1,112 @@
+// Writes gathered snapshots as the members of an archive.
+import { DELTA_VERSION, type DeltaHeader } from "../../archive/delta.js";
+import { DELTA_HEADER_PATH, deltaPath, descriptorPath, payloadPath } from "../../archive/layout.js";
+import type { Sink } from "../../archive/output.js";
+import { ArchiveWriter, type WriterOptions } from "../../archive/writer.js";
+import { checkDigest } from "../../artifact/integrity.js";
+import type { Layer } from "../../artifact/manifest.js";
+import type { Batch } from "../../disk/batch.js";
+import { blocksOf } from "../../disk/disk.js";
+import { type Extent, totalLength } from "../../disk/extents.js";
+import type { Cargo } from "./cargo.js";
+import { type Portable, survey } from "./portable.js";
+
+/** A disk whose holes were trusted turned out to store zeros too. */
+export class StoredZeros extends Error {}
+
+/** With `trustHoles`, a disk's holes are taken for its sparse map, and no scan comes first. Gives the archive's size. */
+export async function pack(cargo: Cargo, sink: Sink, trustHoles: boolean, options: WriterOptions): Promise<number> {
+  const writer = new ArchiveWriter(sink, options);
+  try {
+    if (cargo.base) await packDeltas(writer, cargo.snapshots, cargo.base, options);
+    else for (const snapshot of cargo.snapshots) await packWhole(writer, snapshot, trustHoles, options);
+
+    for (const [file, content] of cargo.imageFiles) {
+      const path = `images/${file}`;
+      const kind = file.startsWith("manifests/") ? "image-metadata" : "image-object";
+      if (Buffer.isBuffer(content)) {
+        await writer.addSmall(path, kind, null, content);
+      } else {
+        const map = [{ offset: 0, length: content.size }];
+        await writer.addLarge({
+          path,
+          kind,
+          owner: null,
+          disk: content,
+          map,
+          integrity: null,
+          hash: false,
+          phase: "saving image",
+        });
+      }
+    }
+    cargo.sources.checkUnchanged();
+    return await writer.finish(cargo);
+  } finally {
+    await writer.stop();
+  }
+}
+
+async function packWhole(
+  writer: ArchiveWriter,
+  snapshot: Portable,
+  trustHoles: boolean,
+  options: WriterOptions,
+): Promise<void> {
+  const { manifest, disk, expected, title } = snapshot;
+  const layer = manifest.layers[0] as Layer;
+  const map = trustHoles ? blocksOf(disk.pieces, disk.size) : (await survey(snapshot, false, null, options)).data;
+  const refuseZeros = (data: readonly Extent[], batch: Batch): void => {
+    if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
+  };
+  await packDescriptor(writer, snapshot);
+  const root = await writer.addLarge({
+    path: payloadPath(manifest, layer),
+    kind: "file-payload",
+    owner: manifest.digest,
+    integrity: layer.integrity,
+    disk,
+    map,
+    phase: "saving",
+    hash: expected !== null,
+    onData: trustHoles ? refuseZeros : undefined,
+  });
+  if (expected) checkDigest(expected, root, title);
+}
+
+async function packDeltas(
+  writer: ArchiveWriter,
+  snapshots: readonly Portable[],
+  base: Portable,
+  options: WriterOptions,
+): Promise<void> {
+  // A delta against a damaged base would not fit the receiver's sound one.
+  const { data } = await survey(base, base.expected !== null, null, options);
+  const surveyed = [];
+  for (const snapshot of snapshots)
+    surveyed.push({ snapshot, ...(await survey(snapshot, true, { disk: base.disk, data }, options)) });
+
+  const roots = Object.fromEntries(surveyed.map(({ snapshot, root }) => [snapshot.manifest.digest, root as string]));
+  const header: DeltaHeader = { version: DELTA_VERSION, base: base.origin?.digest ?? base.manifest.digest, roots };
+  await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, Buffer.from(JSON.stringify(header)));
+  for (const { snapshot, different: map } of surveyed) {
+    const { manifest, disk } = snapshot;
+    const integrity = manifest.layers[0]?.integrity ?? null;
+    await packDescriptor(writer, snapshot);
+    await writer.addLarge({
+      path: deltaPath(manifest),
+      kind: "file-delta",
+      owner: manifest.digest,
+      integrity,
+      disk,
+      map,
+      phase: "saving",
+      hash: false,
+    });
+  }
+}
+
+/** The canonical bytes, however the file on disk is formatted. */
+function packDescriptor(writer: ArchiveWriter, { manifest }: Portable): Promise<void> {
+  return writer.addSmall(descriptorPath(manifest), "snapshot-descriptor", manifest.digest, Buffer.from(manifest.text));
+}

@@ -1,0 +1,189 @@
+// Decides where each snapshot of an archive goes, given what is there already, and then puts it there.
+import { statSync } from "node:fs";
+import { link } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { type Artifact, readArtifact, type Summary } from "../../artifact/directory.js";
+import { hexOf, type Layer, type Manifest, MERKLE } from "../../artifact/manifest.js";
+import { isUsableName } from "../../artifact/names.js";
+import { passOver } from "../../artifact/pass.js";
+import { withSources } from "../../disk/source-file.js";
+import type { Staging } from "../../disk/staging.js";
+import { statOf } from "../../disk/stamp.js";
+import { SnapshotHasChildrenError, SnapshotIntegrityError } from "../../errors.js";
+import { type Catalog, identitiesOf } from "../../index/catalog.js";
+import { canonicalPath } from "../../index/places.js";
+import { loadCatalog } from "../../index/refresh.js";
+import type { Home } from "../../msb/home.js";
+import type { SnapshotRecord } from "../backend.js";
+import type { LoadOptions } from "./contract.js";
+import { recordOf, titleOf } from "./record.js";
+import { alreadyExists, checkChildless, checkDeletable, install, occupantOf, withStoreLock } from "./store.js";
+import { sealUnpacked, type Unpacked } from "./unpack.js";
+
+const TAKEN_HINT = "Load it under another name with --name, or replace that one with --force.";
+
+/** A rename that gives a snapshot its place. With `from` equal to `to`, it is there already. */
+interface Move {
+  readonly from: string;
+  readonly to: string;
+  readonly replace: boolean;
+  readonly digest: string;
+}
+
+export class Placement {
+  readonly #notes: string[] = [];
+  /** The Merkle roots of disks that have been read, by inode and time. */
+  readonly #roots = new Map<string, string | null>();
+  /** Links to disks that were here already, by digest. */
+  readonly #borrowed = new Map<string, string>();
+  readonly #folder: string;
+  #earlier: Promise<Catalog> | undefined;
+
+  constructor(
+    private readonly home: Home,
+    private readonly folder: string,
+    private readonly staging: Staging,
+    private readonly options: LoadOptions,
+  ) {
+    this.#folder = dirname(canonicalPath(home, join(folder, "any")));
+  }
+
+  /** Whether writing this snapshot's disk can be spared, because a copy here has its recorded root. */
+  async borrowDisk(manifest: Manifest): Promise<boolean> {
+    const layer = manifest.layers[0] as Layer;
+    if (manifest.generation !== "0.6" || layer.integrity?.algorithm !== MERKLE || this.options.name !== undefined)
+      return false;
+    const [copy] = this.#copiesOf(await (this.#earlier ??= loadCatalog(this.home)), manifest);
+    if (!copy || copy.fault) return false;
+    // Linked, in case the copy is removed before the load ends.
+    const file = this.staging.newPath();
+    const linked = await link(join(copy.path, layer.file), file).then(
+      () => true,
+      () => false,
+    );
+    if (!linked || (await this.#rootOf(file)) !== layer.integrity.digest) return false;
+    this.#borrowed.set(manifest.digest, file);
+    return true;
+  }
+
+  /** `unpacked` has ancestors first. Data comes before what points to it: the image, then each parent before its child. */
+  commit(unpacked: readonly Unpacked[], imageSteps: ReadonlyArray<() => Promise<string>>): Promise<SnapshotRecord> {
+    const { home, options } = this;
+    return withStoreLock(home, options.signal, async () => {
+      const catalog = await loadCatalog(home);
+      const moves: Move[] = [];
+      for (const snapshot of unpacked) moves.push(await this.#decide(snapshot, unpacked, moves, catalog));
+
+      options.signal?.throwIfAborted();
+      for (const step of imageSteps) this.#notes.push(await step());
+      for (const { from, to, replace } of moves) if (from !== to) await install(home, from, to, replace, TAKEN_HINT);
+      return { ...recordOf(readArtifact(moves.at(-1)?.to as string) as Artifact), notes: this.#notes };
+    });
+  }
+
+  async #decide(
+    snapshot: Unpacked,
+    all: readonly Unpacked[],
+    earlier: readonly Move[],
+    catalog: Catalog,
+  ): Promise<Move> {
+    const { manifest } = snapshot.archived;
+    const isHead = snapshot === all.at(-1);
+    const headName = this.options.name ?? usableName(all.at(-1) as Unpacked);
+    let name = isHead ? headName : usableName(snapshot);
+    // An ancestor's name is not worth a clash.
+    const isTaken = (path: string): boolean => Boolean(statOf(path)) || earlier.some((move) => move.to === path);
+    if (!isHead && name !== null && (name === headName || isTaken(join(this.folder, name)))) name = null;
+    if (isHead && name === null && snapshot.archived.name)
+      this.#notes.push(`its name ${JSON.stringify(snapshot.archived.name)} cannot be used here`);
+
+    const copies = this.#copiesOf(catalog, manifest);
+    const named = copies.find((copy) => basename(copy.path) === name);
+    // A second copy is made only when it is asked for by name.
+    const copy = named ?? copies.find((each) => each.name === null || !isHead || this.options.name === undefined);
+    if (copy && (await this.#isSame(copy, snapshot))) {
+      const from = join(this.folder, basename(copy.path));
+      const digest = copy.manifest?.digest as string;
+      if (isHead) this.#notes.push(`${titleOf(copy)} was here already`);
+      // One that came as a nameless ancestor takes its name now.
+      const to = isHead && copy.name === null && name !== null ? join(this.folder, name) : from;
+      if (to === from || !statOf(to)) return { from, to, replace: false, digest };
+    }
+    const parent =
+      earlier.at(-1)?.digest ?? (manifest.parent && catalog.withIdentity(manifest.parent)[0]?.manifest?.digest) ?? null;
+    const repairs = copy && !(await this.#isSame(copy, snapshot)) ? copy : null;
+    const sealed = await sealUnpacked(
+      snapshot,
+      this.#diskOf(snapshot),
+      repairs?.manifest ? repairs.manifest.parent : parent,
+      this.staging,
+    );
+    this.#notes.push(...sealed.notes);
+    const to = join(this.folder, repairs ? basename(repairs.path) : (name ?? hexOf(sealed.manifest.digest)));
+    const occupant = occupantOf(to);
+    if (repairs) this.#checkRepair(repairs, snapshot);
+    else if (occupant) this.#checkReplace(occupant, sealed.manifest, all, catalog);
+    return { from: sealed.folder, to, replace: occupant !== null, digest: sealed.manifest.digest };
+  }
+
+  /** The archive's disk replaces a different one under the same digest, if a recorded hash says which is right. */
+  #checkRepair(copy: Summary, { archived }: Unpacked): void {
+    const proven = this.options.verify !== false && archived.layers.every(({ layer }) => layer.integrity);
+    if (!proven && !copy.fault && !this.options.force) {
+      throw new SnapshotIntegrityError(
+        `${copy.path} has the archive's digest but another disk, and no hash was checked to say which is right`,
+        "Keep both with --name, or take the archive's with --force.",
+      );
+    }
+    checkDeletable(this.home, copy);
+    this.#notes.push(`replaced the damaged copy at ${copy.path}`);
+  }
+
+  #checkReplace(occupant: Artifact, manifest: Manifest, all: readonly Unpacked[], catalog: Catalog): void {
+    // A folder that is named for this digest can only be a broken copy of it.
+    const isBrokenCopy = !occupant.manifest && basename(occupant.path) === hexOf(manifest.digest);
+    if (!this.options.force && !isBrokenCopy) throw alreadyExists(occupant.path, TAKEN_HINT);
+    checkDeletable(this.home, occupant);
+    checkChildless(this.home, catalog, occupant, "Remove those first, or use --name.");
+    if (all.some(({ archived }) => identitiesOf(occupant).includes(archived.manifest.parent ?? ""))) {
+      throw new SnapshotHasChildrenError(
+        `Snapshot ${titleOf(occupant)} is an ancestor of the one that would replace it`,
+        "Use --name.",
+      );
+    }
+  }
+
+  /** Copies in the destination folder, in the format that we write. */
+  #copiesOf(catalog: Catalog, manifest: Manifest): Summary[] {
+    return catalog
+      .withIdentity(manifest.digest)
+      .filter((copy) => dirname(copy.path) === this.#folder && copy.manifest?.generation === "0.6");
+  }
+
+  /** A digest names a descriptor, and says nothing of whether the disk beside it is still whole. */
+  async #isSame({ path, manifest, fault }: Summary, snapshot: Unpacked): Promise<boolean> {
+    if (fault || !manifest) return false;
+    const incoming =
+      snapshot.flatRoot ?? snapshot.archived.layers[0]?.member?.root ?? (await this.#rootOf(this.#diskOf(snapshot)));
+    return incoming === (await this.#rootOf(join(path, (manifest.layers[0] as Layer).file)));
+  }
+
+  #diskOf({ file, archived }: Unpacked): string {
+    return file ?? (this.#borrowed.get(archived.manifest.digest) as string);
+  }
+
+  async #rootOf(path: string): Promise<string | null> {
+    const { ino, mtimeMs } = statSync(path);
+    const key = `${ino}:${mtimeMs}`;
+    if (!this.#roots.has(key)) {
+      const pass = { phase: "comparing", hash: true };
+      const { root } = await withSources(async (sources) => passOver(await sources.open(path), pass, this.options));
+      this.#roots.set(key, root);
+    }
+    return this.#roots.get(key) ?? null;
+  }
+}
+
+function usableName({ archived: { name, manifest } }: Unpacked): string | null {
+  return name !== null && isUsableName(name) && name !== hexOf(manifest.digest) ? name : null;
+}

@@ -1,0 +1,84 @@
+import { checkPortable } from "../../artifact/descriptor.js";
+import { checkDigest, shaAlgorithmOf } from "../../artifact/integrity.js";
+import { type Integrity, type Manifest, MERKLE } from "../../artifact/manifest.js";
+import { convert, isFlat, type Origin } from "../../artifact/origin.js";
+import { passOver } from "../../artifact/pass.js";
+import { appendAll } from "../../disk/batch.js";
+import { blocksOf, type Disk } from "../../disk/disk.js";
+import { clip, type Extent, subtract, unite } from "../../disk/extents.js";
+import { flatten } from "../../disk/layers.js";
+import type { OperationOptions } from "../../progress.js";
+import { checkLayers, type Opened } from "./read-disk.js";
+import { titleOf } from "./record.js";
+
+/** A snapshot of any generation, seen in the one format that we write. Its files are not changed. */
+export interface Portable {
+  readonly manifest: Manifest;
+  readonly origin: Origin | null;
+  readonly disk: Disk;
+  /** The recorded Merkle root that the disk must have, unless that is not to be checked. */
+  readonly expected: Integrity | null;
+  readonly title: string;
+  readonly notes: readonly string[];
+}
+
+type Options = OperationOptions & { readonly verify?: boolean };
+
+/** `parent` is the digest that a converted descriptor will name. */
+export async function portable(opened: Opened, parent: string | null, options: Options): Promise<Portable> {
+  const source = opened.manifest;
+  const title = `Snapshot ${titleOf(opened)}`;
+  checkPortable(source, titleOf(opened));
+  // A converted descriptor vouches for the disk anew, so the old hashes are checked whatever they cost.
+  const checkFirst = !isFlat(source) || (source.generation !== "0.6" && shaAlgorithmOf(source.layers[0]?.integrity));
+  if (checkFirst && options.verify !== false) await checkLayers(opened, options);
+
+  const disk = isFlat(source) ? (opened.layers[0] as Disk) : await flatten(opened.layers, options.signal);
+  const flatRoot = isFlat(source) ? null : (await passOver(disk, { phase: "flattening", hash: true }, options)).root;
+  const { manifest, origin, notes } =
+    source.generation === "0.6" ? { ...opened, notes: [] } : convert(source, parent, flatRoot);
+  const integrity = manifest.layers[0]?.integrity;
+  return {
+    manifest,
+    origin,
+    disk,
+    title,
+    notes,
+    expected: integrity?.algorithm === MERKLE && options.verify !== false ? integrity : null,
+  };
+}
+
+export interface Survey {
+  readonly root: string | null;
+  /** The blocks that are not all zeros. */
+  readonly data: readonly Extent[];
+  /** The blocks that differ from the base, if one was given. */
+  readonly different: readonly Extent[];
+}
+
+export interface SurveyedBase {
+  readonly disk: Disk;
+  readonly data: readonly Extent[];
+}
+
+/** Reads a disk to learn which blocks an archive needs. With `hash`, also checks and gives its Merkle root. */
+export async function survey(
+  snapshot: Portable,
+  hash: boolean,
+  base: SurveyedBase | null,
+  options: Options,
+): Promise<Survey> {
+  const { disk, expected, title } = snapshot;
+  const data: Extent[] = [];
+  const onData = (blocks: readonly Extent[]): void => appendAll(data, blocks);
+  const { root, different } = await passOver(
+    disk,
+    { phase: "scanning", hash, onData, compareWith: base?.disk },
+    options,
+  );
+  if (hash && expected) checkDigest(expected, root, title);
+  const becameHoles = base
+    ? subtract(clip(base.data, { offset: 0, length: disk.size }), blocksOf(disk.pieces, disk.size))
+    : [];
+  return { root, data, different: unite([...different, ...becameHoles]) };
+}

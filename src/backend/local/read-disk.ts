@@ -1,0 +1,58 @@
+import { join } from "node:path";
+import { checkPortable } from "../../artifact/descriptor.js";
+import { readArtifact } from "../../artifact/directory.js";
+import { checkIntegrity } from "../../artifact/integrity.js";
+import { readerOf } from "../../disk/disk.js";
+import type { DiskReader } from "../../disk/extents.js";
+import { flatten, type OpenLayer, openLayers } from "../../disk/layers.js";
+import { type Sources, withSources } from "../../disk/source-file.js";
+import { hasCode } from "../../errors.js";
+import type { Home } from "../../msb/home.js";
+import type { OperationOptions } from "../../progress.js";
+import type { Target } from "../backend.js";
+import { titleOf } from "./record.js";
+import { resolveSound, type SoundArtifact } from "./resolve.js";
+
+/** A snapshot with its files open. Removing or replacing it no longer affects the reader. */
+export interface Opened extends SoundArtifact {
+  readonly layers: readonly OpenLayer[];
+}
+
+export async function openSnapshot(
+  home: Home,
+  target: Target,
+  sources: Sources,
+  signal?: AbortSignal,
+): Promise<Opened> {
+  for (;;) {
+    signal?.throwIfAborted();
+    const artifact = await resolveSound(home, target);
+    const { path, manifest } = artifact;
+    if (manifest.layers.length === 0) checkPortable(manifest, titleOf(artifact));
+    const files = manifest.layers.map(({ file, format }) => ({ path: join(path, file), format }));
+    const layers = await openLayers(sources, files, signal).catch((error: unknown) => {
+      if (!hasCode(error, "ENOENT")) throw error;
+    });
+    // If it was replaced in between, these may be another snapshot's files.
+    if (layers && readArtifact(path)?.manifest?.digest === manifest.digest) return { ...artifact, layers };
+  }
+}
+
+/** Checks each layer file that has a recorded hash. */
+export async function checkLayers({ manifest, layers }: Opened, options: OperationOptions): Promise<void> {
+  for (const [index, layer] of layers.entries()) {
+    const integrity = manifest.layers[index]?.integrity;
+    if (integrity) await checkIntegrity(layer, integrity, layer.file.path, options);
+  }
+}
+
+/** Reads the disk that a guest would see, in a snapshot of any generation. */
+export function withDisk<Result>(
+  home: Home,
+  target: Target,
+  use: (disk: DiskReader) => Promise<Result>,
+): Promise<Result> {
+  return withSources(async (sources) =>
+    use(readerOf(await flatten((await openSnapshot(home, target, sources)).layers))),
+  );
+}

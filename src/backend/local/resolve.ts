@@ -1,0 +1,97 @@
+// What a reference means. Every operation asks here, so it means the same in all of them.
+import { join } from "node:path";
+import { type Artifact, groupHead, readArtifact, type Summary } from "../../artifact/directory.js";
+import { SNAPSHOT_ID } from "../../artifact/file-names.js";
+import type { Manifest } from "../../artifact/manifest.js";
+import { isPath } from "../../artifact/names.js";
+import { statOf } from "../../disk/stamp.js";
+import { InvalidArgumentError, SnapshotNotFoundError } from "../../errors.js";
+import type { Catalog } from "../../index/catalog.js";
+import { loadCatalog } from "../../index/refresh.js";
+import { absolutePath, type Home } from "../../msb/home.js";
+import type { SnapshotRecord, Target } from "../backend.js";
+import { recordOf } from "./record.js";
+
+/** Without `sha256:`, fewer digits would too often match a mistyped name. */
+const DIGEST_PREFIX = /^(?:sha256:([0-9a-f]{1,64})|([0-9a-f]{7,64}))$/;
+
+export interface SoundArtifact extends Artifact {
+  readonly manifest: Manifest;
+}
+
+/** Finds a snapshot, damaged or not, and writes nothing. Copies of one snapshot are ambiguous only if `oneCopy` is asked for. */
+export async function resolve(home: Home, target: Target, { oneCopy = false } = {}): Promise<Artifact> {
+  if (typeof target !== "string") {
+    const artifact = readArtifact(target.reference);
+    if (artifact && (artifact.manifest?.digest ?? "") === target.digest) return artifact;
+    throw new SnapshotNotFoundError(
+      `The snapshot that was at ${target.reference} has been removed or replaced`,
+      "Look it up again.",
+    );
+  }
+  if (target.includes("\0")) throw notFound(home, target);
+  if (!target.startsWith("sha256:")) {
+    const path = isPath(target) ? absolutePath(target) : join(home.snapshots, target);
+    const direct = readArtifact(path) ?? readArtifact(groupHead(path) ?? path);
+    if (direct) return direct;
+    if (isPath(target)) throw notFound(home, target);
+  }
+
+  const matches = lookUp(await loadCatalog(home, "read"), target);
+  if (new Set(matches.map((match) => (oneCopy ? match.path : (match.manifest?.digest ?? match.path)))).size > 1) {
+    const paths = matches.slice(0, 5).map((match) => match.path);
+    throw new InvalidArgumentError(
+      `${target} is ambiguous: it matches ${paths.join(", ")}`,
+      "Give the path of the one you mean.",
+    );
+  }
+  const chosen = matches.find((match) => !match.fault) ?? matches[0];
+  if (!chosen) throw notFound(home, target);
+  return resolve(home, recordOf(chosen));
+}
+
+export async function resolveSound(home: Home, target: Target): Promise<SoundArtifact> {
+  const artifact = await resolve(home, target);
+  if (artifact.fault) throw artifact.fault;
+  return artifact as SoundArtifact;
+}
+
+export async function open(home: Home, target: Target): Promise<SnapshotRecord> {
+  return describe(home, await resolveSound(home, target));
+}
+
+export async function get(home: Home, reference: string): Promise<SnapshotRecord> {
+  return describe(home, await resolve(home, reference));
+}
+
+export async function describe(home: Home, artifact: Artifact): Promise<SnapshotRecord> {
+  return recordOf(
+    artifact,
+    artifact.manifest?.parent?.startsWith("snap_") ? await loadCatalog(home, "read") : undefined,
+  );
+}
+
+function lookUp(catalog: Catalog, reference: string): Summary[] {
+  const named = catalog.withName(reference);
+  if (named.length > 0) return named;
+  const [, prefixed, bare] = DIGEST_PREFIX.exec(reference.toLowerCase()) ?? [];
+  const byDigest = prefixed || bare ? catalog.withDigestPrefix(`sha256:${prefixed ?? bare}`) : [];
+  return byDigest.length === 0 && (prefixed || SNAPSHOT_ID.test(reference))
+    ? catalog.withIdentity(reference)
+    : byDigest;
+}
+
+function notFound(home: Home, reference: string): SnapshotNotFoundError {
+  const quoted = JSON.stringify(reference);
+  const local = reference.includes("\0") ? undefined : statOf(absolutePath(reference));
+  if (local?.isFile())
+    return new SnapshotNotFoundError(`${quoted} is a file, not a snapshot`, "If it is an archive, load it first.");
+  if (isPath(reference)) {
+    return new SnapshotNotFoundError(
+      local ? `${quoted} has no snapshot.json` : `${quoted} does not exist`,
+      "Name a snapshot's folder.",
+    );
+  }
+  const hint = local ? `For the folder here, write ./${reference}.` : "Run `msbsnap list` to see what is there.";
+  return new SnapshotNotFoundError(`There is no snapshot ${quoted} in ${home.snapshots}`, hint);
+}

@@ -1,0 +1,34 @@
+import { InvalidArgumentError as BadValue, Option } from "commander";
+import { InvalidArgumentError } from "../sdk/index.js";
+
+export type LabelPairs = ReadonlyArray<readonly [string, string]>;
+
+export function labelOption(description: string): Option {
+  return new Option("--label <K=V>", `${description} (repeatable)`).argParser(
+    (text, earlier: LabelPairs = []): LabelPairs => {
+      const at = text.indexOf("=");
+      if (at < 1) throw new BadValue("Write it as KEY=VALUE.");
+      return [...earlier, [text.slice(0, at), text.slice(at + 1)]];
+    },
+  );
+}
+
+export function windowOption(): Option {
+  return new Option(
+    "--max-window-log <N>",
+    "accept a zstd window of up to 2^N bytes, 27 (the default) to 31",
+  ).argParser(wholeNumber);
+}
+
+export function wholeNumber(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new BadValue("Give a whole number.");
+  return Number(text);
+}
+
+/** `-` is standard input. */
+export function pathOrStdin(argument: string): string | AsyncIterable<Uint8Array> {
+  if (argument !== "-") return argument;
+  if (process.stdin.isTTY)
+    throw new InvalidArgumentError("Standard input is a terminal", "Pipe an archive in, or name a file.");
+  return process.stdin;
+}

@@ -1,0 +1,59 @@
+import type { Command } from "commander";
+import { inspectFolder, Snapshot, type SnapshotRecord } from "../../sdk/index.js";
+import { labelOption, type LabelPairs } from "../arguments.js";
+import { localTime, recordJson } from "../record.js";
+import { defineCommand, sessionFor } from "../session.js";
+import { formatBytes, shortDigest, table } from "../text.js";
+
+interface Options {
+  label?: LabelPairs;
+  dir?: string;
+  quiet?: boolean;
+}
+
+export function registerList(program: Command): void {
+  defineCommand(program, {
+    usage: "list",
+    summary: "List snapshots, newest first",
+    examples: ["list", "list --label stage=deps --json", "list --dir /mnt/snapshots"],
+  })
+    .alias("ls")
+    .addOption(labelOption("only those with this label"))
+    .option("--dir <dir>", "list this folder in place of the home")
+    .option("-q, --quiet", "print only digests")
+    .action(list);
+}
+
+async function list(options: Options): Promise<void> {
+  const session = sessionFor(options);
+  const filter = { labels: Object.fromEntries(options.label ?? []) };
+  const records =
+    options.dir === undefined
+      ? (await Snapshot.list(filter)).map((handle) => handle.toJSON())
+      : await inspectFolder(options.dir, filter);
+  if (session.json) return session.print(records.map(recordJson), []);
+  // A snapshot whose descriptor is damaged has no digest, and its path can be passed back just as well.
+  if (options.quiet)
+    return session.print(
+      null,
+      records.map((record) => record.digest || record.reference),
+    );
+  if (records.length === 0)
+    return session.note("No snapshots. Make one with `msbsnap create`, or load one with `msbsnap load`.");
+  session.print(
+    null,
+    table([["NAME", "IMAGE", "SIZE", "ALLOCATED", "CREATED", "DIGEST", "STATUS"], ...records.map(rowOf)]),
+  );
+}
+
+function rowOf(record: SnapshotRecord): string[] {
+  return [
+    record.name ?? "-",
+    record.imageRef || "-",
+    formatBytes(record.sizeBytes),
+    formatBytes(record.allocatedBytes),
+    record.digest ? localTime(record.createdAt) : "-",
+    shortDigest(record.digest),
+    record.damage ? "damaged" : "ready",
+  ];
+}

@@ -1,0 +1,94 @@
+import { type Command, Option } from "commander";
+import { type CheckReport, checkSnapshot, checkStore, InvalidArgumentError, MsbsnapError } from "../../sdk/index.js";
+import { pathOrStdin, windowOption } from "../arguments.js";
+import { errorJson, EXIT, exitWith, reportError, statusOf } from "../exit.js";
+import { defineCommand, type Session, sessionFor } from "../session.js";
+
+interface Options {
+  all?: boolean;
+  expect?: string;
+  allowUnrecorded?: boolean;
+  strict?: boolean;
+  maxWindowLog?: number;
+}
+
+type Outcome = { target: string } & ({ report: CheckReport } | { error: MsbsnapError });
+
+const FAILURES: Record<number, string> = { [EXIT.damaged]: "damaged", [EXIT.notFound]: "not_found" };
+
+export function registerVerify(program: Command): void {
+  defineCommand(program, {
+    usage: "verify [ref|archive...]",
+    summary: "Check snapshots and archives against their recorded hashes, writing nothing",
+    examples: ["verify base app.tar.zst", 'verify base.tar.zst --expect "$DIGEST"', "verify --all --json"],
+  })
+    .option("--all", "check every snapshot in the home")
+    .addOption(new Option("--expect <digest>", "fail unless this is the snapshot's digest").conflicts("all"))
+    .option("--allow-unrecorded", "pass a snapshot that has no recorded hash")
+    .option("--strict", "fail when a snapshot's parent or image is missing from the home")
+    .addOption(windowOption())
+    .addHelpText("after", "\nExit status: 0 verified, 3 not found, 4 damaged, 5 nothing recorded to verify against.")
+    .action(verify);
+}
+
+async function verify(references: string[], options: Options): Promise<void> {
+  if (references.length === 0 && !options.all)
+    throw new InvalidArgumentError("There is nothing to verify", "Name snapshots or archives, or give --all.");
+  const session = sessionFor(options);
+  const results: object[] = [];
+  for await (const outcome of outcomes(references, options, session)) {
+    const { json, lines } =
+      "report" in outcome ? passed(outcome.target, outcome.report, options) : failed(outcome.target, outcome.error);
+    results.push({ target: outcome.target, ...json });
+    if (!session.json) session.print(null, lines);
+    if ("error" in outcome) reportError(outcome.error);
+  }
+  if (session.json) session.print(results, []);
+  else if (results.length === 0) session.note("No snapshots to verify.");
+}
+
+async function* outcomes(references: readonly string[], options: Options, session: Session): AsyncGenerator<Outcome> {
+  const settings = { ...session, expect: options.expect, maxWindowLog: options.maxWindowLog };
+  for (const target of references) {
+    try {
+      yield { target, report: await checkSnapshot(pathOrStdin(target), settings) };
+    } catch (error) {
+      if (!(error instanceof MsbsnapError)) throw error;
+      yield { target, error };
+    }
+  }
+  if (!options.all) return;
+  for await (const { snapshot, ...outcome } of checkStore(settings))
+    yield { target: snapshot.name ?? snapshot.reference, ...outcome };
+}
+
+function passed(target: string, report: CheckReport, options: Options): { json: object; lines: string[] } {
+  const { status, kind, snapshot, checked, notChecked, missing } = report;
+  const unproven = status === "unrecorded" && !options.allowUnrecorded;
+  if (unproven) exitWith(EXIT.unrecorded);
+  if (options.strict && missing.length > 0) exitWith(EXIT.notFound);
+  return {
+    json: {
+      status,
+      kind,
+      digest: snapshot.digest,
+      path: snapshot.reference,
+      integrity: snapshot.integrity,
+      checked,
+      not_checked: notChecked,
+      missing,
+    },
+    lines: [
+      `${target}: ${status === "verified" ? "verified" : "no hash recorded"} (${snapshot.digest})`,
+      ...checked.map((text) => `  checked      ${text}`),
+      ...notChecked.map((text) => `  not checked  ${text}`),
+      ...missing.map((text) => `  missing      ${text}`),
+      ...(unproven ? ["  Create snapshots with integrity, or accept this with --allow-unrecorded."] : []),
+    ],
+  };
+}
+
+function failed(target: string, error: MsbsnapError): { json: object; lines: string[] } {
+  const status = FAILURES[statusOf(error)] ?? "failed";
+  return { json: { status, error: errorJson(error) }, lines: [`${target}: ${status.replace("_", " ")}`] };
+}

@@ -1,0 +1,78 @@
+import type { Backend, Labels, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
+import type { ArchiveOutput } from "../backend/local/contract.js";
+import { InvalidArgumentError } from "../errors.js";
+import { saveArchive, type SaveOpts } from "./save.js";
+import type { Snapshot } from "./snapshot.js";
+import { bindings, withTarget } from "./target.js";
+
+type Opener = (handle: SnapshotHandle) => Promise<Snapshot>;
+
+/** What a backend knew of a snapshot when the handle was made. */
+export class SnapshotHandle {
+  readonly digest: string;
+  /** Null for a snapshot that is stored under its digest. */
+  readonly name: string | null;
+  readonly parentDigest: string | null;
+  readonly scope: SnapshotScope;
+  readonly imageRef: string;
+  readonly format: "raw" | "qcow2";
+  /** The disk's apparent size. */
+  readonly sizeBytes: bigint | null;
+  readonly createdAt: Date;
+  readonly reference: string;
+  readonly referenceKind: "id" | "path";
+  /** The artifact directory. For a managed cloud snapshot, which has none, it is the id. */
+  readonly path: string;
+  readonly labels: Labels;
+  /** Why it cannot be used, or null. A damaged snapshot can still be removed. */
+  readonly damage: string | null;
+  /** What `load()` has to say, such as a conversion or an installed image. */
+  readonly notes: readonly string[];
+  readonly #record: SnapshotRecord;
+  readonly #opener: Opener | null;
+
+  /** @internal A handle with no `opener` is read-only. */
+  constructor(backend: Backend, record: SnapshotRecord, opener: Opener | null) {
+    this.digest = record.digest;
+    this.name = record.name;
+    this.parentDigest = record.parent;
+    this.scope = record.scope;
+    this.imageRef = record.imageRef;
+    this.format = record.format;
+    this.sizeBytes = record.sizeBytes === null ? null : BigInt(record.sizeBytes);
+    this.createdAt = new Date(record.createdAt);
+    this.reference = record.reference;
+    this.referenceKind = record.referenceKind;
+    this.path = record.reference;
+    this.labels = record.labels.map(([key, value]) => [key, value]);
+    this.damage = record.damage;
+    this.notes = record.notes ?? [];
+    this.#record = record;
+    this.#opener = opener;
+    bindings.set(this, { backend, record });
+  }
+
+  async open(): Promise<Snapshot> {
+    return this.#live()(this);
+  }
+
+  async remove(opts: RemoveOptions = {}): Promise<void> {
+    this.#live();
+    await withTarget(this, (backend, target) => backend.remove(target, opts));
+  }
+
+  async saveTo(out: ArchiveOutput, opts?: SaveOpts): Promise<void> {
+    this.#live();
+    await saveArchive(this, out, opts);
+  }
+
+  /** Everything known about it, as plain data. */
+  toJSON(): SnapshotRecord {
+    return { ...this.#record, labels: this.labels };
+  }
+
+  #live(): Opener {
+    if (this.#opener) return this.#opener;
+    throw new InvalidArgumentError("A handle from Snapshot.list() is read-only", "Get a live one with Snapshot.get().");
+  }
+}

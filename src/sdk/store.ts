@@ -1,0 +1,71 @@
+// What the CLI needs beyond the `Snapshot` class. All of it is local-only.
+import type { ListOptions, SnapshotRecord, Target } from "../backend/backend.js";
+import type { ArchiveInput, CheckOptions, CheckReport, TreeNode } from "../backend/local/contract.js";
+import { threading } from "../disk/threading.js";
+import { explained, MsbsnapError } from "../errors.js";
+import type { Home } from "../msb/home.js";
+import { type SnapshotRef, withHome, withLocalTarget } from "./target.js";
+
+/** A snapshot, the path of an archive, or an archive as a stream. */
+export type Subject = SnapshotRef | AsyncIterable<Uint8Array>;
+
+export type StoreCheck =
+  | { readonly snapshot: SnapshotRecord; readonly report: CheckReport }
+  | { readonly snapshot: SnapshotRecord; readonly error: MsbsnapError };
+
+/** Checks a snapshot or an archive, writing nothing. Rejects with `SnapshotIntegrityError` for damage. */
+export function checkSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<CheckReport> {
+  return withSubject("verify", subject, async (home, target) =>
+    (await import("../backend/local/verify.js")).check(home, target, opts),
+  );
+}
+
+/** Checks every snapshot in the home, one after another, writing nothing. Damage is a result here, not a rejection. */
+export async function* checkStore(opts: CheckOptions = {}): AsyncGenerator<StoreCheck> {
+  const checks = await withHome("verify", async (home) =>
+    (await import("../backend/local/verify.js")).storeChecks(home, opts),
+  );
+  for (const { snapshot, check } of checks) {
+    try {
+      yield { snapshot, report: await check() };
+    } catch (thrown) {
+      const error = explained(thrown);
+      if (!(error instanceof MsbsnapError)) throw error;
+      // One that was removed since the listing is no longer part of the store.
+      if (error.code !== "snapshot_not_found") yield { snapshot, error };
+    }
+  }
+}
+
+/** Describes a snapshot, even a damaged one, or the snapshot in an archive. */
+export function inspectSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<SnapshotRecord> {
+  return withSubject("inspect", subject, async (home, target) =>
+    (await import("../backend/local/verify.js")).inspect(home, target, opts),
+  );
+}
+
+/** `Snapshot.listDir` as plain data, with damaged snapshots too. */
+export function inspectFolder(dir: string, opts: ListOptions = {}): Promise<SnapshotRecord[]> {
+  return withHome("listDir", async () => (await import("../backend/local/list.js")).listFolder(dir, opts));
+}
+
+/** Every chain, or the one that `snapshot` is in. Each node comes right after its parent or an elder sibling's line. */
+export function snapshotTree(snapshot?: SnapshotRef): Promise<TreeNode[]> {
+  const draw = async (home: Home, target?: Target): Promise<TreeNode[]> =>
+    (await import("../backend/local/tree.js")).tree(home, target);
+  return snapshot === undefined ? withHome("tree", draw) : withLocalTarget("tree", snapshot, draw);
+}
+
+/** For a short-lived program with nothing else to do: lets its own thread share the work, which saves starting one. */
+export function shareCallingThread(): void {
+  threading.useCallingThread = true;
+}
+
+function withSubject<Result>(
+  operation: string,
+  subject: Subject,
+  work: (home: Home, subject: Target | ArchiveInput) => Promise<Result>,
+): Promise<Result> {
+  const isStream = typeof subject === "object" && Symbol.asyncIterator in subject;
+  return isStream ? withHome(operation, (home) => work(home, subject)) : withLocalTarget(operation, subject, work);
+}
