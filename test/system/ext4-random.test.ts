@@ -80,7 +80,7 @@ async function finish(upper: string, ending: string) {
     fs.rmSync(join(upper, "orphan"));
     fs.writeFileSync(join(upper, "secret"), Buffer.alloc(100_000, MARKER));
     syncPath(join(upper, "secret"));
-    fs.rmSync(join(upper, "secret"));
+    for (const name of ["secret", "old"]) fs.rmSync(join(upper, name));
     syncPath(upper);
     fs.writeFileSync(join(upper, "unsynced"), "never committed");
     if (ending === "crashed") await crash(upper);
@@ -117,7 +117,7 @@ describe.each(["clean", "crashed"])("a random %s filesystem", (ending) => {
     const random = randomFrom(seed * 2 + Number(ending === "clean"));
     const live = await makeDisk(["-J", "size=4", "-N", "4096", ...LAYOUTS[seed % LAYOUTS.length]], 96);
     const mode = MODES[seed % MODES.length];
-    await mounted(live, (upper) => churn(upper, random, 60), mode);
+    await mounted(live, (upper) => (churn(upper, random, 60), fs.writeFileSync(join(upper, "old"), "old")), mode);
     const work = async (upper: string) => {
       churn(upper, random, 50 + random(150));
       await finish(upper, ending);

@@ -1,0 +1,35 @@
+import type { Readable } from "node:stream";
+import type { Command } from "commander";
+import { readFile } from "../../sdk/index.js";
+import { defineCommand, sessionFor } from "../session.js";
+import { printable } from "../text.js";
+
+export function registerCat(program: Command): void {
+  defineCommand(program, {
+    usage: "cat <ref> <path>",
+    summary: "Print a file that the guest wrote, without booting",
+    examples: ["cat base /root/notes.txt", "cat base /var/lib/app.db > app.db"],
+  }).action(async (ref: string, path: string, options: object) => {
+    const { signal, json } = sessionFor(options);
+    const { pipeline } = await import("node:stream/promises");
+    const file = await readFile(ref, path, { signal });
+    await pipeline(json ? asJson(file, path) : process.stdout.isTTY ? asText(file) : file, process.stdout, {
+      end: false,
+    });
+  });
+}
+
+async function* asJson(file: Readable, path: string): AsyncGenerator<string> {
+  const content = file.setEncoding("base64").on("error", () => {});
+  yield `{"path":${JSON.stringify(path)},"encoding":"base64","content":"`;
+  yield* content;
+  yield '"}\n';
+}
+
+/** The guest is not trusted, so its files may not send commands to the terminal. */
+async function* asText(file: Readable): AsyncGenerator<string> {
+  for await (const text of file.setEncoding("utf8"))
+    yield String(text)
+      .replaceAll("\r\n", "\n")
+      .replace(/[^\n\t]+/g, printable);
+}
