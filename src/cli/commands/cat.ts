@@ -1,6 +1,6 @@
 import type { Readable } from "node:stream";
 import type { Command } from "commander";
-import { readFile } from "../../sdk/index.js";
+import { hasCode, readFile } from "../../sdk/index.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { printable } from "../text.js";
 
@@ -13,16 +13,19 @@ export function registerCat(program: Command): void {
     const { signal, json } = sessionFor(options);
     const { pipeline } = await import("node:stream/promises");
     const file = await readFile(ref, path, { signal });
-    await pipeline(json ? asJson(file, path) : process.stdout.isTTY ? asText(file) : file, process.stdout, {
-      end: false,
+    // A failure is picked up when the stream is next read.
+    file.on("error", () => {});
+    const output = json ? asJson(file, path) : process.stdout.isTTY ? asText(file) : file;
+    await pipeline(output, process.stdout, { end: false }).catch((error: unknown) => {
+      // A reader that has seen enough, as `head` has, is no failure.
+      if (!hasCode(error, "EPIPE")) throw error;
     });
   });
 }
 
 async function* asJson(file: Readable, path: string): AsyncGenerator<string> {
-  const content = file.setEncoding("base64").on("error", () => {});
   yield `{"path":${JSON.stringify(path)},"encoding":"base64","content":"`;
-  yield* content;
+  yield* file.setEncoding("base64");
   yield '"}\n';
 }
 

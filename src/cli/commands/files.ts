@@ -1,5 +1,6 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { type FileEntry, type FileType, listFiles } from "../../sdk/index.js";
+import { wholeNumber } from "../arguments.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { formatBytes } from "../text.js";
 
@@ -14,26 +15,24 @@ const TYPE_LETTERS: Record<FileType, string> = {
   socket: "s",
 };
 
+const HEADING = row("MODE", "OWNER", "SIZE", "ALLOCATED", "MODIFIED (UTC)", "PATH");
+
 export function registerFileListing(program: Command): void {
   defineCommand(program, {
     usage: "files <ref> [path]",
     summary: "List the files that the guest wrote, without booting",
     examples: ["files base", "files base /root --depth 1", "files base --largest 20"],
   })
-    .option("--depth <levels>", "list only this many levels; sizes still cover them all", count)
-    .option("--largest <count>", "list only what takes the most space, largest first", count)
+    .option("--depth <levels>", "list only this many levels; sizes still cover them all", wholeNumber)
+    .option("--largest <count>", "list only what takes the most space, largest first", wholeNumber)
     .action(async (ref: string, path: string | undefined, options: { depth?: number; largest?: number }) => {
       const session = sessionFor(options);
-      let entries = await listFiles(ref, path, { signal: session.signal, depth: options.depth });
-      if (options.largest)
-        entries = entries.sort((a, b) => b.allocatedBytes - a.allocatedBytes).slice(0, options.largest);
+      const { depth, largest } = options;
+      const all = await listFiles(ref, path, { signal: session.signal, depth });
+      const entries = largest === undefined ? all : all.sort(bySpaceTaken).slice(0, largest);
       if (session.json) session.print(entries.map(entryJson), []);
-      else if (entries.length === 0) session.note(`The snapshot's own layer has nothing under ${path ?? "/"}.`);
-      else
-        session.print(null, [
-          row("MODE", "OWNER", "SIZE", "ALLOCATED", "MODIFIED (UTC)", "PATH"),
-          ...entries.map(line),
-        ]);
+      else if (all.length === 0) session.note(`The snapshot's own layer has nothing under ${path ?? "/"}.`);
+      else session.print(null, [HEADING, ...entries.map(line)]);
     });
 }
 
@@ -59,6 +58,10 @@ export function describePath({ path, type, target, opaque }: FileEntry): string 
   return target === null ? path : `${path} -> ${target}`;
 }
 
+function bySpaceTaken(a: FileEntry, b: FileEntry): number {
+  return b.allocatedBytes - a.allocatedBytes;
+}
+
 function line(entry: FileEntry): string {
   return row(
     TYPE_LETTERS[entry.type] + entry.mode.toString(8).padStart(4, "0"),
@@ -73,9 +76,4 @@ function line(entry: FileEntry): string {
 /** The widths are fixed, so that a long listing is not walked twice. */
 function row(mode: string, owner: string, size: string, allocated: string, modified: string, path: string): string {
   return `${mode.padEnd(5)}  ${owner.padEnd(9)}  ${size.padStart(10)}  ${allocated.padStart(10)}  ${modified.padEnd(16)}  ${path}`;
-}
-
-function count(text: string): number {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number, 1 or more.");
-  return Number(text);
 }

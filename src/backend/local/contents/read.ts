@@ -15,18 +15,25 @@ export function streamFile(
   path: string,
   options: OperationOptions,
 ): Promise<Readable> {
+  const { signal } = options;
   return new Promise((found, failed) => {
     let stream: PassThrough | undefined;
+    // A reader that has paused would never let the copy notice.
+    const abort = (): void => void stream?.destroy(signal?.reason);
+    signal?.addEventListener("abort", abort);
     withDisk(async (disk) => {
-      const content = await openFile(disk, path, options.signal);
+      const content = await openFile(disk, path, signal);
+      signal?.throwIfAborted();
       stream = new PassThrough();
       found(stream);
       // It ends only once `withDisk` has seen that the disk did not change.
-      await pipeline(chunksOf(content, options), stream, { end: false, signal: options.signal });
-    }).then(
-      () => stream?.end(),
-      (error: Error) => (stream ? stream.destroy(error) : failed(error)),
-    );
+      await pipeline(chunksOf(content, options), stream, { end: false });
+    })
+      .then(
+        () => stream?.end(),
+        (error: Error) => (stream ? stream.destroy(error) : failed(error)),
+      )
+      .finally(() => signal?.removeEventListener("abort", abort));
   });
 }
 
