@@ -1,6 +1,8 @@
 import { createRequire } from "node:module";
+import { isDeepStrictEqual } from "node:util";
 import type * as Microsandbox from "microsandbox";
 import {
+  ConfigError,
   hasCode,
   ImageNotFoundError,
   type MsbsnapError,
@@ -22,7 +24,7 @@ export interface CloudAccount {
 }
 
 let loaded: Runtime | undefined;
-let aimedAt: string | undefined;
+let aim: { kind: "local" | "cloud"; place: Home | CloudAccount } | undefined;
 
 /** Looks beside msbsnap and then, for a CLI installed elsewhere, in the current project. */
 export function loadRuntime(): Runtime {
@@ -51,17 +53,22 @@ export function loadRuntime(): Runtime {
   }
 }
 
-/**
- * The package, working in `place`. Left to itself it would keep the first home that it saw,
- * and its 0.6 releases turn to the cloud whenever `MSB_API_KEY` is set.
- */
+/** The package, working in `place`. Left to itself it would keep the first home that it saw. */
 export function runtimeAt(place: Home | CloudAccount): Runtime {
   const runtime = loadRuntime();
-  const wanted = JSON.stringify(place);
-  const cloud = "apiKey" in place;
-  if (wanted !== aimedAt || runtime.defaultBackendKind() !== (cloud ? "cloud" : "local")) {
-    runtime.setDefaultBackend(cloud ? { kind: "cloud", ...place } : "local");
-    aimedAt = wanted;
+  const kind = "apiKey" in place ? "cloud" : "local";
+  const current = runtime.defaultBackendInfo();
+  // A package that could not make sense of its settings reports a cloud with no address.
+  const chosenThere = current.source === "programmatic" && (current.kind === "local" || current.apiUrl);
+  if (chosenThere && current.kind !== kind && current.kind !== aim?.kind) {
+    throw new ConfigError(
+      `The program set microsandbox's backend to ${current.kind}, but that of msbsnap is ${kind}`,
+      'Import setDefaultBackend from "msbsnap", which sets both.',
+    );
+  }
+  if (current.kind !== kind || !isDeepStrictEqual(place, aim?.place)) {
+    runtime.setDefaultBackend("apiKey" in place ? { kind: "cloud", ...place } : "local");
+    aim = { kind, place };
   }
   return runtime;
 }
@@ -84,6 +91,8 @@ export function translated(error: unknown): unknown {
   // The native error reads `[Kind] message`. The package wraps some kinds in a class of its own.
   const native = error.cause instanceof Error ? error.cause : error;
   const [, kind = "", problem = ""] = /^\[(\w+)\] (.*)$/s.exec(native.message) ?? [];
-  const [Translation, hint = ""] = TRANSLATIONS.get(kind) ?? [];
-  return Translation ? new Translation(problem, hint, { cause: error }) : error;
+  // msb calls it damage when a sound snapshot's image is not to be had.
+  const [, imageProblem] = /^snapshot integrity check failed: (snapshot base image [^;]*)/.exec(problem) ?? [];
+  const [Translation, hint = ""] = TRANSLATIONS.get(imageProblem ? "ImageNotFound" : kind) ?? [];
+  return Translation ? new Translation(imageProblem ?? problem, hint, { cause: error }) : error;
 }

@@ -2,14 +2,18 @@ import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import Module from "node:module";
 import { join } from "node:path";
 import { ROOT, tempDir } from "./home.js";
-import { msb, type MsbVersion, packImage } from "./msb.js";
+import { msb, msbBinary, type MsbVersion, packImage } from "./msb.js";
 import { must } from "./process.js";
 
 export const BUSYBOX = "localhost/busybox:test";
+export const MICROSANDBOX_MODULES = join(ROOT, ".cache/msb/0.6.18/node_modules");
+
+/** The native half of that release's `microsandbox` package. */
+export const nativeModule = (version: MsbVersion) => join(msbBinary(version), "../../microsandbox.linux-x64-gnu.node");
 
 /** Lets this process and its children find the `microsandbox` package, as they would a global installation. */
-export function useMicrosandbox(version: MsbVersion = "0.6.18") {
-  process.env.NODE_PATH = join(ROOT, ".cache/msb", version, "node_modules");
+export function useMicrosandbox() {
+  process.env.NODE_PATH = MICROSANDBOX_MODULES;
   // Node reads the variable only at start-up.
   Module._initPaths();
 }

@@ -1,0 +1,48 @@
+import { RESTORE_HINT } from "../../artifact/descriptor.js";
+import { checkNewName, isPath } from "../../artifact/names.js";
+import { SnapshotIntegrityError, UnsupportedError } from "../../errors.js";
+import type { CloudAccount } from "../../msb/runtime.js";
+import type { Backend, SnapshotRecord, Target } from "../backend.js";
+import { newestFirst } from "../local/record.js";
+import { capture } from "./capture.js";
+import { CloudClient, PATIENCE, type Patience } from "./client.js";
+import { findManaged, listManaged, removeManaged } from "./managed.js";
+import { recordOfReply } from "./replies.js";
+import { findOnVolume, removeFromVolume } from "./volume.js";
+
+export function cloudBackend(account: CloudAccount, patience: Patience = PATIENCE): Backend {
+  const client = new CloudClient(account, patience);
+  const find = (target: Target): Promise<SnapshotRecord> =>
+    (isOnVolume(target) ? findOnVolume : findManaged)(client, target);
+  return {
+    kind: "cloud",
+    async create(request) {
+      checkNewName(request.name);
+      return undamaged(recordOfReply(await capture(client, request)));
+    },
+    open: async (target) => undamaged(await find(target)),
+    get: find,
+    async list({ labels = {} }) {
+      const wanted = Object.entries(labels);
+      return (await listManaged(client))
+        .filter((record) => wanted.every(([key, value]) => new Map(record.labels).get(key) === value))
+        .toSorted(newestFirst);
+    },
+    remove: (target) => (isOnVolume(target) ? removeFromVolume : removeManaged)(client, target),
+    async home(operation) {
+      throw new UnsupportedError(
+        `The cloud backend does not support ${operation}`,
+        'It needs files on this machine: set MSB_BACKEND=local, or call setDefaultBackend("local").',
+      );
+    },
+  };
+}
+
+function isOnVolume(target: Target): boolean {
+  return typeof target === "string" ? isPath(target) : target.referenceKind === "path";
+}
+
+function undamaged(record: SnapshotRecord): SnapshotRecord {
+  if (record.damage === null) return record;
+  throw new SnapshotIntegrityError(record.damage.replace(`. ${RESTORE_HINT}`, ""), RESTORE_HINT);
+}

@@ -1,0 +1,205 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import retry from "p-retry";
+import * as v from "valibot";
+import { InvalidArgumentError } from "../../errors.js";
+import { parseJson, validated } from "../../json.js";
+import type { CloudAccount } from "../../msb/runtime.js";
+import { CloudAuthError, CloudError } from "./errors.js";
+
+export interface CloudRequest {
+  readonly method?: "POST" | "DELETE";
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly json?: object;
+  readonly signal?: AbortSignal;
+}
+
+export interface Patience {
+  /** For one request, with its whole reply. */
+  readonly requestMs: number;
+  /** The first pause before a retry or a poll. Later ones double. */
+  readonly pauseMs: number;
+  readonly operationMs: number;
+}
+
+export const PATIENCE: Patience = { requestMs: 30_000, pauseMs: 250, operationMs: 30 * 60_000 };
+const RETRIES = 3;
+const MAX_REPLY_BYTES = 16 << 20;
+const PASSING_STATUSES = [408, 500, 502, 503, 504];
+
+export const ServiceFault = v.object({ code: v.nullish(v.string()), message: v.nullish(v.string()) });
+
+/** Speaks HTTP to one account. The key goes nowhere but into the requests' headers. */
+export class CloudClient {
+  readonly #account: CloudAccount;
+  readonly patience: Patience;
+
+  constructor(account: CloudAccount, patience: Patience) {
+    this.#account = account;
+    this.patience = patience;
+  }
+
+  async json<Schema extends v.GenericSchema>(
+    schema: Schema,
+    path: string,
+    request: CloudRequest = {},
+  ): Promise<v.InferOutput<Schema>> {
+    const body = await this.bytes(path, request);
+    try {
+      return validated(schema, parseJson(body));
+    } catch (error) {
+      if (!(error instanceof SyntaxError)) throw error;
+      // No `cause`: it quotes the reply, which may echo the key.
+      throw new CloudError(
+        `The reply to ${this.#describe(path, request)} is not valid: ${this.quote(error.message)}`,
+        nextStep(request, "Check that the URL is that of the microsandbox API."),
+      );
+    }
+  }
+
+  /** Repeats a read after a passing fault. A write is repeated only after 429, which says that nothing was done. */
+  bytes(path: string, request: CloudRequest = {}): Promise<Buffer> {
+    let askedToWaitMs = 0;
+    let repeatable = false;
+    const attempt = async (): Promise<Buffer> => {
+      const deadline = AbortSignal.timeout(this.patience.requestMs);
+      askedToWaitMs = 0;
+      repeatable = false;
+      const { response, body } = await this.#exchange(path, request, deadline).catch((error: unknown) => {
+        request.signal?.throwIfAborted();
+        if (error instanceof CloudError) throw error;
+        repeatable = !request.method && !deadline.aborted;
+        throw this.#unanswered(path, request, error, deadline.aborted);
+      });
+      if (response.ok) return body;
+      askedToWaitMs = retryAfterMs(response);
+      repeatable = response.status === 429 || (!request.method && PASSING_STATUSES.includes(response.status));
+      throw this.#refusal(path, request, response.status, body);
+    };
+    return retry(attempt, {
+      retries: RETRIES,
+      minTimeout: this.patience.pauseMs,
+      randomize: true,
+      signal: request.signal,
+      shouldRetry: async () => {
+        if (!repeatable || askedToWaitMs > this.patience.requestMs) return false;
+        await pause(askedToWaitMs, request.signal);
+        return true;
+      },
+    });
+  }
+
+  /** Makes the service's text fit for a message. */
+  quote(text: string): string {
+    const hidden = text.replaceAll(this.#account.apiKey, "[API key]");
+    return hidden
+      .replace(/[\p{Cc}\s]+/gu, " ")
+      .slice(0, 300)
+      .replace(/[. ]+$/, "");
+  }
+
+  /** The error for a fault that the service reported, in a refusal or in a failed operation. */
+  fault(what: string, fault: v.InferOutput<typeof ServiceFault>, hint: string, status?: number): CloudError {
+    const said = fault.message ?? fault.code;
+    const Failure = status === 401 || status === 403 ? CloudAuthError : CloudError;
+    const serviceCode = fault.code ? this.quote(fault.code) : undefined;
+    return new Failure(said ? `${what}: ${this.quote(said)}` : what, hint, { status, serviceCode });
+  }
+
+  async #exchange(
+    path: string,
+    request: CloudRequest,
+    deadline: AbortSignal,
+  ): Promise<{ response: Response; body: Buffer }> {
+    const response = await fetch(this.#account.url + path, {
+      method: request.method,
+      headers: {
+        ...request.headers,
+        ...(request.json && { "content-type": "application/json" }),
+        authorization: `Bearer ${this.#account.apiKey}`,
+      },
+      body: JSON.stringify(request.json),
+      redirect: "manual",
+      signal: request.signal ? AbortSignal.any([request.signal, deadline]) : deadline,
+    });
+    const chunks: Uint8Array[] = [];
+    let size = 0;
+    for await (const chunk of response.body ?? []) {
+      size += chunk.length;
+      if (size > MAX_REPLY_BYTES) {
+        throw new CloudError(
+          `The reply to ${this.#describe(path, request)} is larger than 16 MiB`,
+          "Check that the URL is that of the microsandbox API.",
+        );
+      }
+      chunks.push(chunk);
+    }
+    return { response, body: Buffer.concat(chunks) };
+  }
+
+  #unanswered(path: string, request: CloudRequest, error: unknown, timedOut: boolean): CloudError {
+    // fetch says only that it failed. Its cause says why, and may hold raw bytes of the exchange, so it is not kept.
+    const why = this.quote(String((error instanceof Error && error.cause) || error));
+    const outcome = timedOut ? `got no full reply in ${this.patience.requestMs / 1000} s` : `failed: ${why}`;
+    return new CloudError(
+      `${this.#describe(path, request)} ${outcome}`,
+      nextStep(request, "Check the URL and the network, and try again."),
+    );
+  }
+
+  #refusal(path: string, request: CloudRequest, status: number, body: Buffer): CloudError {
+    const what = `${this.#describe(path, request)} was answered with status ${status}`;
+    const hint = status >= 500 ? nextStep(request, "Try again later.") : refusalHint(status);
+    return this.fault(what, faultIn(body), hint, status);
+  }
+
+  #describe(path: string, request: CloudRequest): string {
+    return `${request.method ?? "GET"} ${this.#account.url}${this.quote(path)}`;
+  }
+}
+
+/** A template tag for a URL's path, in which each value stays one segment. */
+export function route(parts: TemplateStringsArray, ...values: string[]): string {
+  const segments = values.map((value) => {
+    if (/^\.{0,2}$/.test(value) || /\p{Cs}/u.test(value)) {
+      throw new InvalidArgumentError(`${JSON.stringify(value)} cannot be a name in the cloud`, "Give another name.");
+    }
+    return encodeURIComponent(value);
+  });
+  return String.raw(parts, ...segments);
+}
+
+export function isAbsent(error: unknown): boolean {
+  return (
+    error instanceof CloudError && (error.status === 404 || /^snapshot.*_not_found$/.test(error.serviceCode ?? ""))
+  );
+}
+
+/** Unlike a bare timer, rejects with the signal's own reason. */
+export async function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
+}
+
+function faultIn(body: Buffer): v.InferOutput<typeof ServiceFault> {
+  try {
+    return validated(v.object({ error: ServiceFault }), parseJson(body)).error;
+  } catch {
+    // A proxy or a web framework answers in its own words.
+    return { message: body.toString() || undefined };
+  }
+}
+
+function retryAfterMs(response: Response): number {
+  const value = response.headers.get("retry-after") ?? "0";
+  return Math.max(0, /^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now() || 0);
+}
+
+function refusalHint(status: number): string {
+  if (status < 400)
+    return "Redirects are not followed, so that the key stays with this server. Give the API's final URL.";
+  if (status === 401 || status === 403) return "Check the API key and what it is allowed to do.";
+  return status === 429 ? "Try again later." : "Correct the request and try again.";
+}
+
+function nextStep(request: CloudRequest, hint: string): string {
+  return request.method ? `The request may have taken effect: list the snapshots first. ${hint}` : hint;
+}

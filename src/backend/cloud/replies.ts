@@ -1,0 +1,47 @@
+import * as v from "valibot";
+import { parseDescriptor, RESTORE_HINT } from "../../artifact/descriptor.js";
+import { JsonObject, LabelsSchema, type Manifest, Sha256, Size, Word } from "../../artifact/manifest.js";
+import { MsbsnapError, SnapshotIntegrityError } from "../../errors.js";
+import type { SnapshotRecord } from "../backend.js";
+import { recordOf } from "../local/record.js";
+
+export const Id = Word;
+
+export const CloudSnapshot = v.object({
+  name: v.string(),
+  location: v.variant("type", [
+    v.object({ type: v.literal("managed"), id: Id }),
+    v.object({ type: v.literal("host_volume"), path: Word }),
+  ]),
+  digest: Sha256,
+  size_bytes: Size,
+  manifest: JsonObject,
+  labels: v.nullish(LabelsSchema),
+});
+export type CloudSnapshot = v.InferOutput<typeof CloudSnapshot>;
+
+/** A descriptor that is invalid, or is not the one that the digest names, is damage to this snapshot alone. */
+export function recordOfReply(snapshot: CloudSnapshot): SnapshotRecord {
+  const { name, location, digest } = snapshot;
+  const path = location.type === "managed" ? location.id : location.path;
+  let manifest: Manifest | null = null;
+  let fault: MsbsnapError | undefined;
+  try {
+    const where = `The descriptor of cloud snapshot ${JSON.stringify(name)}`;
+    manifest = parseDescriptor(Buffer.from(JSON.stringify(snapshot.manifest)), where);
+    if (manifest.digest !== digest) {
+      fault = new SnapshotIntegrityError(`${where} has the digest ${manifest.digest}, not ${digest}`, RESTORE_HINT);
+    }
+  } catch (error) {
+    if (!(error instanceof MsbsnapError)) throw error;
+    fault = error;
+  }
+  const record = recordOf({ path, name, manifest, fault, allocatedBytes: null });
+  return {
+    ...record,
+    digest,
+    referenceKind: location.type === "managed" ? "id" : "path",
+    sizeBytes: snapshot.size_bytes,
+    labels: snapshot.labels ?? record.labels,
+  };
+}

@@ -1,0 +1,96 @@
+import { posix } from "node:path";
+import * as v from "valibot";
+import { parseDescriptor, RESTORE_HINT } from "../../artifact/descriptor.js";
+import { DESCRIPTOR_FILE, SMALL_FILES } from "../../artifact/file-names.js";
+import { type Layer, type Manifest, Size } from "../../artifact/manifest.js";
+import { ForeignFilesError, SnapshotIntegrityError, SnapshotNotFoundError } from "../../errors.js";
+import type { SnapshotRecord, Target } from "../backend.js";
+import { recordOf } from "../local/record.js";
+import { type CloudClient, type CloudRequest, isAbsent, route } from "./client.js";
+import { CloudError } from "./errors.js";
+import { Id } from "./replies.js";
+
+const Stat = v.object({ metadata: v.object({ kind: v.string(), size: Size }) });
+const Listing = v.object({ entries: v.array(v.object({ path: v.string() })) });
+
+/** An artifact directory on the organisation's default volume. */
+interface Artifact {
+  /** The route of that volume's files. */
+  readonly files: string;
+  readonly path: string;
+  readonly manifest: Manifest;
+}
+
+export async function findOnVolume(client: CloudClient, target: Target): Promise<SnapshotRecord> {
+  const artifact = await readArtifact(client, target);
+  const { path, manifest } = artifact;
+  const faults = await Promise.all(manifest.layers.map((layer) => faultOf(client, artifact, layer)));
+  const problem = faults.find((fault) => fault !== null);
+  const fault = problem
+    ? new SnapshotIntegrityError(`${path} on the cloud volume is damaged: ${problem}`, RESTORE_HINT)
+    : undefined;
+  return recordOf({ path, name: posix.basename(path), manifest, fault, allocatedBytes: null });
+}
+
+/** The service deletes whatever is under a path, so first make sure that it is one snapshot and nothing else. */
+export async function removeFromVolume(client: CloudClient, target: Target): Promise<void> {
+  const artifact = await readArtifact(client, target);
+  const { files, path, manifest } = artifact;
+  if (/^(\.{0,2}|~)$/.test(posix.basename(path))) {
+    throw new ForeignFilesError(`"${path}" may be the whole volume`, "Give a path that ends in the snapshot's name.");
+  }
+  const own = [...SMALL_FILES, ...manifest.layers.map((layer) => layer.file.replace(/\/.*/, ""))];
+  const foreign = (await namesIn(client, artifact)).find((name) => !own.includes(name));
+  if (foreign !== undefined) {
+    throw new ForeignFilesError(
+      `${path} on the cloud volume holds "${client.quote(foreign)}", which is not part of the snapshot`,
+      "Move or delete that first.",
+    );
+  }
+  const headers = { ...about(path).headers, "x-msb-file-recursive": "true" };
+  await client.bytes(files, { method: "DELETE", headers });
+}
+
+async function readArtifact(client: CloudClient, target: Target): Promise<Artifact> {
+  const path = (typeof target === "string" ? target : target.reference).replace(/(?<=.)\/+$/, "");
+  const { id } = await client.json(v.object({ id: Id }), "/v1/volumes/default");
+  const files = route`/v1/volumes/${id}/files`;
+  const descriptor = `${path}/${DESCRIPTOR_FILE}`;
+  const bytes = await client.bytes(`${files}/content`, about(descriptor)).catch((cause: unknown) => {
+    if (!isAbsent(cause)) throw cause;
+    throw new SnapshotNotFoundError(`The cloud volume has no snapshot at ${path}`, "Check the path.", { cause });
+  });
+  const manifest = parseDescriptor(bytes, `${descriptor} on the cloud volume`);
+  if (typeof target !== "string" && target.digest !== manifest.digest) {
+    throw new SnapshotNotFoundError(
+      `Snapshot ${target.digest} at ${path} has been replaced`,
+      "Open the path again to get the new one.",
+    );
+  }
+  return { files, path, manifest };
+}
+
+async function faultOf(client: CloudClient, { files, path }: Artifact, layer: Layer): Promise<string | null> {
+  try {
+    const { kind, size } = (await client.json(Stat, `${files}/stat`, about(`${path}/${layer.file}`))).metadata;
+    if (kind !== "file") return `${layer.file} is not a regular file`;
+    return size === (layer.fileSize ?? size) ? null : `${layer.file} has ${size} bytes, not ${layer.fileSize}`;
+  } catch (error) {
+    if (!isAbsent(error)) throw error;
+    return `${layer.file} is missing`;
+  }
+}
+
+async function namesIn(client: CloudClient, { files, path }: Artifact): Promise<string[]> {
+  try {
+    return (await client.json(Listing, files, about(path))).entries.map((entry) => posix.basename(entry.path));
+  } catch (error) {
+    // The folder is there, so this is a revision of the API that cannot list one.
+    if (error instanceof CloudError && (error.status === 404 || error.status === 405)) return [];
+    throw error;
+  }
+}
+
+function about(path: string): CloudRequest {
+  return { headers: { "x-msb-file-path": Buffer.from(path).toString("base64url") } };
+}
