@@ -1,3 +1,6 @@
 import type { Command } from "commander";
+import { registerEnsure } from "./commands/ensure.js";
 
-export function registerProfiles(_program: Command): void {}
+export function registerProfiles(program: Command): void {
+  registerEnsure(program);
+}

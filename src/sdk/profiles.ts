@@ -1,1 +1,28 @@
-export type PendingProfiles = never;
+import type { EnsureOptions, EnsureResult, ProfileSource, ProfileStatus, StatusOptions } from "../profile/types.js";
+import { withBackend } from "./target.js";
+
+export { BootFailedError, BuildFailedError, StateError } from "../profile/errors.js";
+export type * from "../profile/types.js";
+
+const DEFAULT_PROFILE = "msbsnap.json";
+
+/** Gives the snapshot of a profile, or of a Workspace on top of it, building it if there is no fresh one. */
+export function ensure(profile: ProfileSource = DEFAULT_PROFILE, options: EnsureOptions = {}): Promise<EnsureResult> {
+  return withBackend(async (backend) => (await import("../profile/ensure.js")).ensure(backend, profile, options));
+}
+
+/** Whether `ensure` would build, and why. It builds, pulls and records nothing. */
+export function profileStatus(
+  profile: ProfileSource = DEFAULT_PROFILE,
+  options: StatusOptions = {},
+): Promise<ProfileStatus> {
+  return withBackend(async (backend) => (await import("../profile/status.js")).status(backend, profile, options));
+}
+
+/** The last mebibyte of the log of this home's latest build of these inputs, finished or not. Null if there is none. */
+export function readBuildLog(
+  profile: ProfileSource = DEFAULT_PROFILE,
+  options: Pick<StatusOptions, "workspace"> = {},
+): Promise<string | null> {
+  return withBackend(async (backend) => (await import("../profile/status.js")).lastLog(backend, profile, options));
+}

@@ -1,1 +1,66 @@
-export type PendingWorkspaces = never;
+import type { Home } from "../msb/home.js";
+import type * as Store from "../profile/workspace/store.js";
+import type {
+  AgentInstructions,
+  RevisionOptions,
+  WorkspaceRecipe,
+  WorkspaceRecord,
+} from "../profile/workspace/types.js";
+import { withHome } from "./target.js";
+
+export {
+  InvalidWorkspaceError,
+  StaleRevisionError,
+  WorkspaceNameTakenError,
+  WorkspaceNotFoundError,
+} from "../profile/errors.js";
+export type {
+  AgentInstructions,
+  Checkout,
+  RepoProvider,
+  RevisionOptions,
+  WorkspaceRecipe,
+  WorkspaceRecord,
+  WorkspaceRepo,
+  WorkspaceSnapshot,
+} from "../profile/workspace/types.js";
+
+/** Named recipes of repositories and a setup script. `ensure(profile, { workspace })` builds one. */
+export class Workspace {
+  private constructor() {}
+
+  /** Checks the whole recipe, so it may come straight from a request. */
+  static create(recipe: WorkspaceRecipe): Promise<WorkspaceRecord> {
+    return withStore((store, home) => store.createWorkspace(home, recipe));
+  }
+
+  /** In the order of their names. */
+  static list(): Promise<WorkspaceRecord[]> {
+    return withStore((store, home) => store.listWorkspaces(home));
+  }
+
+  static get(nameOrId: string): Promise<WorkspaceRecord> {
+    return withStore((store, home) => store.getWorkspace(home, nameOrId));
+  }
+
+  /** Replaces the whole recipe. The recorded snapshot is kept only if the repositories and the script are. */
+  static update(nameOrId: string, recipe: WorkspaceRecipe, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
+    return withStore((store, home) => store.updateWorkspace(home, nameOrId, recipe, options));
+  }
+
+  /** Gives what was removed. Its snapshots stay. */
+  static remove(nameOrId: string, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
+    return withStore((store, home) => store.removeWorkspace(home, nameOrId, options));
+  }
+
+  /** The first mebibyte of each checkout's `AGENTS.md`, from the recorded snapshot. Empty while there is none. */
+  static instructions(nameOrId: string): Promise<AgentInstructions[]> {
+    return withHome("workspace", async (home) =>
+      (await import("../profile/workspace/instructions.js")).readInstructions(home, nameOrId),
+    );
+  }
+}
+
+function withStore<Result>(work: (store: typeof Store, home: Home) => Promise<Result>): Promise<Result> {
+  return withHome("workspace", async (home) => work(await import("../profile/workspace/store.js"), home));
+}

@@ -1,0 +1,46 @@
+import { InvalidArgumentError, MsbsnapError, NotFoundError } from "../errors.js";
+
+/** A step of a build failed. Nothing was captured. */
+export class BuildFailedError extends MsbsnapError {
+  readonly code = "build_failed";
+
+  constructor(
+    readonly step: string,
+    /** What happened to the step, as in `exited with status 1`. */
+    readonly problem: string,
+    /** The end of what the step printed. */
+    readonly output: string,
+    /** The whole log. Null when another caller ran the build. */
+    readonly logPath: string | null,
+  ) {
+    super(
+      `Step "${step}" ${problem}${logPath ? "" : " in the build that another caller ran"}`,
+      `Nothing was captured: correct the step and run it again.${logPath ? ` The log is ${logPath}` : ""}`,
+    );
+  }
+}
+
+export class InvalidWorkspaceError extends InvalidArgumentError {}
+
+export class WorkspaceNotFoundError extends NotFoundError {
+  readonly code = "workspace_not_found";
+}
+
+export class WorkspaceNameTakenError extends MsbsnapError {
+  readonly code = "workspace_name_taken";
+}
+
+/** The Workspace was edited after the caller read it. */
+export class StaleRevisionError extends MsbsnapError {
+  readonly code = "stale_revision";
+}
+
+/** A file of msbsnap's own is damaged, or is from a later release. */
+export class StateError extends MsbsnapError {
+  readonly code = "state";
+}
+
+/** The builder's microVM did not start. */
+export class BootFailedError extends MsbsnapError {
+  readonly code = "boot_failed";
+}

@@ -1,0 +1,58 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import * as v from "valibot";
+import { hasCode } from "../errors.js";
+import type { Home } from "../msb/home.js";
+import { historyFolder } from "./paths.js";
+import { hashOf, type Owner, type Stage } from "./stage.js";
+import { readState, writeState } from "./state-file.js";
+
+const MAX_REPLACED = 1000;
+
+const Strings = v.record(v.string(), v.string());
+const HistorySchema = v.object({
+  owner: v.object({ file: v.nullable(v.string()), name: v.nullable(v.string()), workspace: v.nullable(v.string()) }),
+  digest: v.string(),
+  inputs: Strings,
+  versions: Strings,
+  replaced: v.array(v.string()),
+});
+
+/** The snapshot that an owner was last given, and those that it had before. */
+export type History = v.InferOutput<typeof HistorySchema>;
+
+export function readHistory(home: Home, owner: Owner): Promise<History | null> {
+  return readState(historyFile(home, owner), HistorySchema);
+}
+
+export async function allHistories(home: Home): Promise<History[]> {
+  const names = await readdir(historyFolder(home)).catch((error: unknown) => {
+    if (hasCode(error, "ENOENT")) return [];
+    throw error;
+  });
+  const histories: History[] = [];
+  for (const name of names.filter((entry) => /^\w+\.json$/.test(entry))) {
+    const history = await readState(join(historyFolder(home), name), HistorySchema);
+    if (history) histories.push(history);
+  }
+  return histories;
+}
+
+/** Makes `digest` the current snapshot of the stage's owner. Gives what was recorded before. */
+export async function recordCurrent(
+  home: Home,
+  { owner, inputs }: Stage,
+  digest: string,
+  versions: History["versions"],
+): Promise<History | null> {
+  const before = await readHistory(home, owner);
+  if (before?.digest === digest) return before;
+  const earlier = before ? [...before.replaced, before.digest] : [];
+  const replaced = earlier.filter((old) => old !== digest).slice(-MAX_REPLACED);
+  await writeState(historyFile(home, owner), { owner, digest, inputs, versions, replaced } satisfies History);
+  return before;
+}
+
+function historyFile(home: Home, { file, name, workspace }: Owner): string {
+  return join(historyFolder(home), `${hashOf([file, name, workspace])}.json`);
+}
