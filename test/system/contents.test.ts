@@ -6,7 +6,7 @@ import { diffSnapshots, listFiles, readFile } from "../../src/sdk/index.js";
 import { snapshotOf } from "../support/ext4.js";
 import { tempDir } from "../support/home.js";
 import { copyOf, debugfs, makeDisk, mounted } from "../support/mounted.js";
-import { BIN, cli, must } from "../support/process.js";
+import { BIN, cli, cliJson, must } from "../support/process.js";
 
 const ESCAPES = "a\u001b[2Jb\nc";
 const LONG_AGO = new Date("2001-02-03T04:05:06.789Z");
@@ -233,4 +233,13 @@ describe("the commands", () => {
     expect(await must("sh", ["-c", script, process.execPath, BIN, first, errors])).toBe("start");
     expect(fs.readFileSync(errors, "utf8")).toBe("");
   });
+});
+
+test("a listing that is printed in pieces is whole", async () => {
+  const disk = await makeDisk();
+  const paths = Array.from({ length: 5000 }, (_, index) => `/${index}`).toSorted();
+  await mounted(disk, (upper) => paths.forEach((path) => fs.writeFileSync(upper + path, "")));
+  const snapshot = await snapshotOf(disk);
+  expect((await cliJson(["files", snapshot])).map(({ path }: { path: string }) => path)).toEqual(paths);
+  expect((await cli(["files", snapshot])).stdout.match(/\/\d+$/gm)).toEqual(paths);
 });

@@ -30,7 +30,6 @@ describe("a disk is kept whole, though its files can be read,", () => {
     [["-O", "^metadata_csum"], [], "no metadata checksums"],
     [["-O", "none,filetype"], [], "no metadata checksums"],
     [["-O", "bigalloc", "-C", "16384"], [], "features that msbsnap does not know"],
-    [["-b", "1024"], [], "smaller than 4 KiB"],
     [[], ["ssv state 3"], "needing a check"],
     [["-O", "^has_journal"], ["ssv state 0"], "needing a check"],
     [[], ["freeb BLOCK"], "miscounts its free blocks"],

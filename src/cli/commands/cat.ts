@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import type { Command } from "commander";
-import { hasCode, readFile } from "../../sdk/index.js";
+import { readFile } from "../../sdk/index.js";
+import { pour } from "../listing.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { printable } from "../text.js";
 
@@ -10,16 +11,11 @@ export function registerCat(program: Command): void {
     summary: "Print a file that the guest wrote, without booting",
     examples: ["cat base /root/notes.txt", "cat base /var/lib/app.db > app.db"],
   }).action(async (ref: string, path: string, options: object) => {
-    const { signal, json } = sessionFor(options);
-    const { pipeline } = await import("node:stream/promises");
-    const file = await readFile(ref, path, { signal });
+    const session = sessionFor(options);
+    const file = await readFile(ref, path, { signal: session.signal });
     // A failure is picked up when the stream is next read.
     file.on("error", () => {});
-    const output = json ? asJson(file, path) : process.stdout.isTTY ? asText(file) : file;
-    await pipeline(output, process.stdout, { end: false }).catch((error: unknown) => {
-      // A reader that has seen enough, as `head` has, is no failure.
-      if (!hasCode(error, "EPIPE")) throw error;
-    });
+    await pour(session.json ? asJson(file, path) : process.stdout.isTTY ? asText(file) : file, session);
   });
 }
 

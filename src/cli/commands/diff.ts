@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { diffSnapshots, type FileChange, type FileEntry } from "../../sdk/index.js";
+import { describePath, entryJson, printListing, sizeCell, sizeColumn } from "../listing.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { formatBytes, table } from "../text.js";
-import { describePath, entryJson } from "./files.js";
 
 export function registerDiff(program: Command): void {
   defineCommand(program, {
@@ -11,10 +10,12 @@ export function registerDiff(program: Command): void {
     examples: ["diff base with-deps"],
   }).action(async (first: string, second: string, options: object) => {
     const session = sessionFor(options);
-    const changes = await diffSnapshots(first, second, session);
-    if (session.json) session.print(changes.map(changeJson), []);
-    else if (changes.length === 0) session.note("No files differ.");
-    else session.print(null, table([["CHANGE", "BEFORE", "AFTER", "PATH"], ...changes.map(cells)]));
+    await printListing(session, await diffSnapshots(first, second, session), {
+      heading: `CHANGE   ${sizeColumn("BEFORE")}  ${sizeColumn("AFTER")}  PATH`,
+      line,
+      json: changeJson,
+      empty: "No files differ.",
+    });
   });
 }
 
@@ -22,9 +23,11 @@ function changeJson({ path, change, before, after }: FileChange): object {
   return { path, change, before: before && entryJson(before), after: after && entryJson(after) };
 }
 
-function cells({ path, change, before, after }: FileChange): string[] {
-  const size = (entry: FileEntry | null): string =>
-    formatBytes(entry && entry.type !== "directory" ? entry.sizeBytes : null);
+function line({ path, change, before, after }: FileChange): string {
   const entry = after ?? before;
-  return [change, size(before), size(after), entry ? describePath(entry) : path];
+  return [change.padEnd("changed".length), size(before), size(after), entry ? describePath(entry) : path].join("  ");
+}
+
+function size(entry: FileEntry | null): string {
+  return sizeCell(entry && entry.type !== "directory" ? entry.sizeBytes : null);
 }

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { type FileEntry, type FileType, listFiles } from "../../sdk/index.js";
 import { wholeNumber } from "../arguments.js";
+import { describePath, entryJson, printListing, remembered, sizeCell, sizeColumn } from "../listing.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { formatBytes } from "../text.js";
 
 const TYPE_LETTERS: Record<FileType, string> = {
   file: "-",
@@ -15,7 +15,10 @@ const TYPE_LETTERS: Record<FileType, string> = {
   socket: "s",
 };
 
-const HEADING = row("MODE", "OWNER", "SIZE", "ALLOCATED", "MODIFIED (UTC)", "PATH");
+const MINUTE = 60_000;
+const minuteCell = remembered((minute: number) =>
+  new Date(minute * MINUTE).toISOString().slice(0, 16).replace("T", " "),
+);
 
 export function registerFileListing(program: Command): void {
   defineCommand(program, {
@@ -30,32 +33,13 @@ export function registerFileListing(program: Command): void {
       const { depth, largest } = options;
       const all = await listFiles(ref, path, { signal: session.signal, depth });
       const entries = largest === undefined ? all : all.sort(bySpaceTaken).slice(0, largest);
-      if (session.json) session.print(entries.map(entryJson), []);
-      else if (all.length === 0) session.note(`The snapshot's own layer has nothing under ${path ?? "/"}.`);
-      else session.print(null, [HEADING, ...entries.map(line)]);
+      await printListing(session, entries, {
+        heading: `MODE   OWNER      ${sizeColumn("SIZE")}  ${sizeColumn("ALLOCATED")}  MODIFIED (UTC)    PATH`,
+        line,
+        json: entryJson,
+        empty: `Nothing to list under ${path ?? "/"} in the snapshot's own layer.`,
+      });
     });
-}
-
-export function entryJson(entry: FileEntry): object {
-  return {
-    path: entry.path,
-    type: entry.type,
-    size_bytes: entry.sizeBytes,
-    allocated_bytes: entry.allocatedBytes,
-    mode: entry.mode,
-    uid: entry.uid,
-    gid: entry.gid,
-    modified_at: entry.modifiedAt.toISOString(),
-    target: entry.target,
-    opaque: entry.opaque,
-  };
-}
-
-/** The path, marked with what it is. */
-export function describePath({ path, type, target, opaque }: FileEntry): string {
-  if (type === "directory") return `${path.replace(/\/?$/, "/")}${opaque ? " (opaque: hides the image's files)" : ""}`;
-  if (type === "whiteout") return `${path} (deleted from the image)`;
-  return target === null ? path : `${path} -> ${target}`;
 }
 
 function bySpaceTaken(a: FileEntry, b: FileEntry): number {
@@ -63,17 +47,12 @@ function bySpaceTaken(a: FileEntry, b: FileEntry): number {
 }
 
 function line(entry: FileEntry): string {
-  return row(
+  return [
     TYPE_LETTERS[entry.type] + entry.mode.toString(8).padStart(4, "0"),
-    `${entry.uid}:${entry.gid}`,
-    formatBytes(entry.sizeBytes),
-    formatBytes(entry.allocatedBytes),
-    entry.modifiedAt.toISOString().slice(0, 16).replace("T", " "),
+    `${entry.uid}:${entry.gid}`.padEnd("1000:1000".length),
+    sizeCell(entry.sizeBytes),
+    sizeCell(entry.allocatedBytes),
+    minuteCell(Math.floor(entry.modifiedAt.getTime() / MINUTE)),
     describePath(entry),
-  );
-}
-
-/** The widths are fixed, so that a long listing is not walked twice. */
-function row(mode: string, owner: string, size: string, allocated: string, modified: string, path: string): string {
-  return `${mode.padEnd(5)}  ${owner.padEnd(9)}  ${size.padStart(10)}  ${allocated.padStart(10)}  ${modified.padEnd(16)}  ${path}`;
+  ].join("  ");
 }

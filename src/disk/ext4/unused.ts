@@ -17,9 +17,6 @@ import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.j
 import type { Superblock } from "./superblock.js";
 import { type Group, Volume } from "./volume.js";
 
-/** Holes are made in whole pages. With smaller blocks, deleted data would stay behind in the pages that it shares. */
-const PAGE = 4096;
-
 /**
  * Finds what a copy of the disk can leave as holes: free blocks and the spent journal. `allocated` is where the disk
  * holds data; groups that hold none are not examined. A disk that is not fully understood gives the reason instead.
@@ -60,11 +57,10 @@ async function proveUnused(stored: Volume, allocated: readonly Extent[]): Promis
   return unused;
 }
 
-function requireTrustworthy({ checksumSeed, hasUnknownFeatures, clean, blockSize }: Superblock): void {
+function requireTrustworthy({ checksumSeed, hasUnknownFeatures, clean }: Superblock): void {
   if (checksumSeed === null) throw new FilesystemUnsupportedError("the filesystem has no metadata checksums");
   if (hasUnknownFeatures) throw new FilesystemUnsupportedError("it uses ext4 features that msbsnap does not know");
   if (!clean) throw new FilesystemDamagedError("the filesystem is marked as needing a check");
-  if (blockSize < PAGE) throw new FilesystemUnsupportedError("the filesystem's blocks are smaller than 4 KiB");
 }
 
 /** Finds the filesystem's own tables, which are in use whatever a bitmap says, and the groups that have inodes. */
@@ -97,12 +93,13 @@ async function survey(volume: Volume, journal: readonly Extent[]): Promise<{ tab
   return { tables, populated };
 }
 
-function groupsUnder({ blockSize, blocksPerGroup, groupCount }: Superblock, extents: readonly Extent[]): Set<number> {
+function groupsUnder(superblock: Superblock, extents: readonly Extent[]): Set<number> {
+  const { blockSize, firstBlock, blocksPerGroup, groupCount } = superblock;
+  const groupAt = (offset: number): number => Math.max(0, offset / blockSize - firstBlock) / blocksPerGroup;
   const groups = new Set<number>();
-  const groupSize = blocksPerGroup * blockSize;
   for (const extent of extents) {
-    const end = Math.min(endOf(extent) / groupSize, groupCount);
-    for (let group = Math.floor(extent.offset / groupSize); group < end; group++) groups.add(group);
+    const end = Math.min(groupAt(endOf(extent)), groupCount);
+    for (let group = Math.floor(groupAt(extent.offset)); group < end; group++) groups.add(group);
   }
   return groups;
 }

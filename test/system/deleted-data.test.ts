@@ -1,0 +1,68 @@
+import * as fs from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Snapshot } from "../../src/sdk/index.js";
+import { ANY_IMAGE } from "../support/ext4.js";
+import { tempDir } from "../support/home.js";
+import { copyOf, crash, makeDisk, mounted, survey, syncPath } from "../support/mounted.js";
+import { must } from "../support/process.js";
+
+const MARKER = "DELETED-MARKER";
+
+let sharing: string;
+beforeAll(async () => {
+  const image = join(tempDir(), "xfs");
+  await must("truncate", ["-s", "512M", image]);
+  await must("mkfs.xfs", ["-q", "-m", "reflink=1", image]);
+  sharing = tempDir();
+  await must("mount", ["-o", "loop", image, sharing]);
+});
+afterAll(() => must("umount", [sharing]));
+
+describe.each([
+  [4096, "stopped"],
+  [4096, "crashed"],
+  [2048, "stopped"],
+  [1024, "stopped"],
+  [1024, "crashed"],
+])("with blocks of %i bytes, after the guest %s,", (blockSize, ending) => {
+  let disk: string;
+  let files: object;
+
+  // Small files that are kept alternate with small files that are deleted, so that they share the host's pages.
+  beforeAll(async () => {
+    disk = await makeDisk(["-b", String(blockSize)], 32);
+    const names = Array.from({ length: 40 }, (_, index) => String(index));
+    await mounted(disk, async (upper) => {
+      for (const name of names) {
+        fs.writeFileSync(join(upper, name), Buffer.alloc(700 * (1 + (+name % 5)), +name % 2 ? MARKER : `kept ${name}`));
+        syncPath(join(upper, name));
+      }
+      for (const name of names) if (+name % 2) fs.rmSync(join(upper, name));
+    });
+    if (ending === "crashed") {
+      await mounted(disk, async (upper) => {
+        fs.writeFileSync(join(upper, "late"), "late");
+        syncPath(join(upper, "late"));
+        await crash(upper);
+      });
+    }
+    files = await mounted(await copyOf(disk), survey);
+  });
+
+  test.each(["copy", "reflink"])("a %s has every file and no deleted data", async (how) => {
+    const dir = fs.mkdtempSync(join(how === "reflink" ? sharing : tempDir(), "in-"));
+    const source = join(dir, "source");
+    await must("cp", ["--sparse=always", disk, source]);
+    const snapshot = await Snapshot.builder("it").fromDisk(source, ANY_IMAGE).destDir(dir).recordIntegrity().create();
+    const captured = join(snapshot.path, "upper.ext4");
+
+    expect((await must("filefrag", ["-v", captured])).includes("shared")).toBe(how === "reflink");
+    expect([source, captured].map((file) => fs.readFileSync(file).includes(MARKER))).toEqual([true, false]);
+    await must("cmp", [disk, source]);
+    expect((await snapshot.verify()).upper.kind).toBe("verified");
+    const restored = await copyOf(captured);
+    expect(await mounted(restored, survey)).toEqual(files);
+    await must("e2fsck", ["-fn", restored]);
+  });
+});
