@@ -5,6 +5,7 @@ import { registerCreate } from "./commands/create.js";
 import { registerInspect } from "./commands/inspect.js";
 import { registerList } from "./commands/list.js";
 import { registerLoad } from "./commands/load.js";
+import { registerPrune } from "./commands/prune.js";
 import { registerReindex } from "./commands/reindex.js";
 import { registerRemove } from "./commands/remove.js";
 import { registerSave } from "./commands/save.js";
@@ -27,6 +28,7 @@ const COMMANDS = [
   registerSave,
   registerLoad,
   registerTree,
+  registerPrune,
   registerFiles,
   registerRemotes,
   registerProfiles,

@@ -1,6 +1,13 @@
 // What the CLI needs beyond the `Snapshot` class. All of it is local-only.
 import type { ListOptions, SnapshotRecord, Target } from "../backend/backend.js";
-import type { ArchiveInput, CheckOptions, CheckReport, TreeNode } from "../backend/local/contract.js";
+import type {
+  ArchiveInput,
+  CheckOptions,
+  CheckReport,
+  PruneDecision,
+  PruneOptions,
+  TreeNode,
+} from "../backend/local/contract.js";
 import { threading } from "../disk/threading.js";
 import { explained, MsbsnapError } from "../errors.js";
 import type { Home } from "../msb/home.js";
@@ -54,6 +61,17 @@ export function snapshotTree(snapshot?: SnapshotRef): Promise<TreeNode[]> {
   const draw = async (home: Home, target?: Target): Promise<TreeNode[]> =>
     (await import("../backend/local/tree.js")).tree(home, target);
   return snapshot === undefined ? withHome("tree", draw) : withLocalTarget("tree", snapshot, draw);
+}
+
+/** Removes the snapshots that no rule keeps, and gives the reason for each one's fate. */
+export function pruneSnapshots(opts: PruneOptions): Promise<PruneDecision[]> {
+  return withHome("prune", async (home) => {
+    const [{ prune }, { profileRetention }] = await Promise.all([
+      import("../backend/local/prune.js"),
+      import("../profile/retention.js"),
+    ]);
+    return prune(home, opts, (snapshots) => profileRetention(home, snapshots));
+  });
 }
 
 /** For a short-lived program with nothing else to do: lets its own thread share the work, which saves starting one. */

@@ -83,9 +83,9 @@ export interface PruneOptions extends ListOptions, Pick<OperationOptions, "signa
   keepLast?: number;
   /** Keep those made within this many milliseconds. */
   keepWithinMs?: number;
-  /** Remove the oldest until the rest take at most this many bytes. */
+  /** Keep the newest that fit, with their ancestors, in this many bytes. */
   maxBytes?: number;
-  /** Remove snapshots that a later build of their profile has replaced. Any other policy implies it. */
+  /** With no other rule, remove only what later builds of a profile replaced. */
   superseded?: boolean;
   /** Give the plan and remove nothing. */
   dryRun?: boolean;

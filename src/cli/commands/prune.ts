@@ -1,0 +1,78 @@
+import bytes from "bytes";
+import { type Command, InvalidArgumentError as BadValue } from "commander";
+import ms from "ms";
+import { pruneSnapshots } from "../../sdk/index.js";
+import { labelOption, type LabelPairs, wholeNumber } from "../arguments.js";
+import { recordJson } from "../record.js";
+import { defineCommand, sessionFor } from "../session.js";
+import { formatBytes, shortDigest, table } from "../text.js";
+
+interface Options {
+  keepLast?: number;
+  keepWithin?: number;
+  maxSize?: number;
+  superseded?: boolean;
+  label?: LabelPairs;
+  dryRun?: boolean;
+}
+
+export function registerPrune(program: Command): void {
+  defineCommand(program, {
+    usage: "prune",
+    summary: "Remove the snapshots that no rule keeps",
+    examples: [
+      "prune --keep-last 5 --dry-run",
+      "prune --keep-within 14d --label stage=ci",
+      "prune --max-size 50GiB --keep-last 1",
+    ],
+  })
+    .option("--keep-last <N>", "keep the N newest", wholeNumber)
+    .option("--keep-within <duration>", "keep those made within this time, such as 36h or 14d", duration)
+    .option("--max-size <size>", "keep the newest that fit in this much space, such as 50GiB", size)
+    .option("--superseded", "with no other rule, remove only what later builds of a profile replaced")
+    .addOption(labelOption("apply the rules only to snapshots with this label"))
+    .option("--dry-run", "show the plan and remove nothing")
+    .action(prune);
+}
+
+async function prune(options: Options): Promise<void> {
+  const session = sessionFor(options);
+  const { keepLast, keepWithin: keepWithinMs, maxSize: maxBytes, superseded, dryRun } = options;
+  const labels = Object.fromEntries(options.label ?? []);
+  const plan = await pruneSnapshots({
+    keepLast,
+    keepWithinMs,
+    maxBytes,
+    superseded,
+    labels,
+    dryRun,
+    signal: session.signal,
+  });
+  const rows = plan.map(({ snapshot, action, reason }) => [
+    action,
+    snapshot.name ?? shortDigest(snapshot.digest),
+    formatBytes(snapshot.allocatedBytes),
+    reason,
+  ]);
+  const json = plan.map(({ snapshot, action, reason }) => ({ action, reason, ...recordJson(snapshot) }));
+  session.print(json, plan.length > 0 ? table([["ACTION", "NAME", "ALLOCATED", "REASON"], ...rows]) : []);
+
+  const removed = plan.filter(({ action }) => action === "remove");
+  const space = formatBytes(removed.reduce((sum, { snapshot }) => sum + (snapshot.allocatedBytes ?? 0), 0));
+  session.note(`${dryRun ? "Would remove" : "Removed"} ${removed.length} of ${plan.length} (${space}).`);
+}
+
+function duration(text: string): number {
+  // The library reads a bare number as milliseconds, which would remove everything.
+  const milliseconds = /^\d.*[a-z]$/.test(text) ? ms(text as ms.StringValue) : undefined;
+  if (milliseconds === undefined)
+    throw new BadValue("Give a number and one of s, m (minutes), h, d, w and y, such as 14d.");
+  return milliseconds;
+}
+
+function size(text: string): number {
+  // The library reads a unit that it does not know as bytes.
+  const [, number, prefix = ""] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)?$/i.exec(text) ?? [];
+  if (number === undefined) throw new BadValue("Give a size such as 500MiB or 50GiB.");
+  return bytes.parse(`${number}${prefix}b`) as number;
+}
