@@ -3,7 +3,7 @@ import { removeTempDirs, useHome } from "./home.js";
 
 // No test can reach the developer's own home, backend or servers.
 for (const name of Object.keys(process.env)) {
-  if (/^(MSB_|AWS_|SANDBOX_|REDIS_URL$|MSBSNAP_TOKEN$)/.test(name)) delete process.env[name];
+  if (/^(MSB_|AWS_|SANDBOX_|REDIS_URL$|MSBSNAP_(TOKEN|REMOTE)$)/.test(name)) delete process.env[name];
 }
 useHome();
 beforeEach(() => void useHome());
