@@ -1,0 +1,139 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { tempDir } from "../test/support/home.js";
+import {
+  copyRealFiles,
+  dataBytes,
+  fillDisk,
+  homeWithSandbox,
+  largeImage,
+  MB,
+  SYSTEM_FILES,
+  writeFragments,
+  writeRandom,
+} from "./disks.js";
+import { deltas, listing, profileHit, transfers } from "./features.js";
+import { floors } from "./floors.js";
+import { OURS, type Samples, VERSIONS } from "./measure.js";
+import { roundTrips, type Trip } from "./round-trip.js";
+import { largeCalls, smallCalls } from "./sdk.js";
+import { manySnapshots, startUp } from "./store.js";
+
+export interface Settings {
+  folder: string;
+  rounds: number;
+  /** Only msbsnap runs, for a quick look while tuning. */
+  alone: boolean;
+  /** Where the workload `own` takes its files from. */
+  files: string[];
+}
+
+type Workload = (settings: Settings) => Promise<Samples>;
+
+const REAL_BYTES = 1200 * MB;
+const WITHOUT_TAR = [OURS, ...VERSIONS.map((version) => `msb ${version}`)];
+
+async function diskWith(folder: string, fill: ((root: string) => void) | null, size = "4G") {
+  const { disk } = await homeWithSandbox(folder, { flags: ["--root-disk", size] });
+  if (fill) fillDisk(disk, fill);
+  console.error(`  the disk holds ${Math.round(dataBytes(disk) / MB)} MB`);
+  return disk;
+}
+
+const realDisk = (folder: string, bytes = REAL_BYTES) =>
+  diskWith(folder, (root) => copyRealFiles(root, SYSTEM_FILES, bytes));
+
+async function fragmentedDisk(folder: string) {
+  const disk = await diskWith(folder, (root) => writeFragments(join(root, "fragments"), 100_000));
+  // The loop device may have written the zeros between them.
+  execFileSync("fallocate", ["--dig-holes", disk]);
+  console.error(`  ${execFileSync("filefrag", [disk]).toString().trim().replace(/.*: /, "")}`);
+  return disk;
+}
+
+const trips =
+  (
+    makeDisk: (folder: string, settings: Settings) => Promise<string>,
+    trip: Partial<Trip> = { only: WITHOUT_TAR },
+  ): Workload =>
+  async (settings) => {
+    const { folder, rounds, alone } = settings;
+    return roundTrips({
+      folder,
+      rounds,
+      cache: "as left",
+      disk: await makeDisk(folder, settings),
+      ...trip,
+      ...(alone && { only: [OURS] }),
+    });
+  };
+const real = (folder: string) => realDisk(folder);
+
+export const WORKLOADS: Record<string, Workload> = {
+  real: trips(real, {}),
+  "real-warm": trips(real, { cache: "warm", only: WITHOUT_TAR }),
+  "real-cold": trips(real, { cache: "cold", only: WITHOUT_TAR }),
+  floors: async ({ folder, rounds }) => floors(folder, await realDisk(folder), rounds),
+  fresh: trips((folder) => diskWith(folder, null)),
+  random: trips((folder) => diskWith(folder, (root) => writeRandom(join(root, "random"), 500 * MB))),
+  fragments: trips(fragmentedDisk),
+  terabyte: trips(async (folder) => {
+    const disk = await diskWith(folder, (root) => writeRandom(join(root, "random"), 2 * MB));
+    execFileSync("truncate", ["-s", "1T", disk]);
+    return disk;
+  }),
+  image: async (settings) =>
+    trips((folder) => realDisk(folder, 50 * MB), { image: await largeImage(500 * MB), only: WITHOUT_TAR })(settings),
+  async chain(settings) {
+    const disk = await realDisk(settings.folder, 50 * MB);
+    const links = Array.from(
+      { length: 10 },
+      (_, index) => () => fillDisk(disk, (root) => writeRandom(join(root, `link${index}`), 2 * MB)),
+    );
+    return trips(async () => disk, { links, only: WITHOUT_TAR })(settings);
+  },
+  async xfs(settings) {
+    const [image, folder] = [join(settings.folder, "xfs.img"), tempDir()];
+    execFileSync("truncate", ["-s", "16G", image]);
+    execFileSync("mkfs.xfs", ["-q", image]);
+    const device = execFileSync("losetup", ["--find", "--show", "--direct-io=on", image]).toString().trim();
+    execFileSync("mount", [device, folder]);
+    try {
+      return await trips(real)({ ...settings, folder });
+    } finally {
+      // Lazily, since this process keeps msb's database open.
+      execFileSync("umount", ["--lazy", folder]);
+      execFileSync("losetup", ["--detach", device]);
+    }
+  },
+  tenfold: trips(
+    (folder) =>
+      diskWith(
+        folder,
+        (root) =>
+          Array.from({ length: 10 }, (_, copy) => copyRealFiles(join(root, `${copy}`), SYSTEM_FILES, REAL_BYTES)),
+        "16G",
+      ),
+    { rounds: 1, only: [OURS] },
+  ),
+  many: ({ folder, rounds }) => manySnapshots(folder, rounds),
+  "start-up": async ({ folder }) => startUp(folder),
+  "sdk-small": ({ folder }) => smallCalls(folder),
+  async "sdk-large"({ folder }) {
+    const samples: Samples = {};
+    await largeCalls(folder, await realDisk(folder), 1, "real files", samples);
+    await largeCalls(folder, await realDisk(folder, 50 * MB), 20, "twenty callers, 50 MB each", samples);
+    await largeCalls(folder, await fragmentedDisk(folder), 1, "100,000 fragments", samples);
+    return samples;
+  },
+  delta: ({ folder, rounds }) => deltas(folder, rounds),
+  files: ({ folder, rounds }) => listing(folder, rounds),
+  hit: ({ folder }) => profileHit(folder),
+  remote: async ({ folder, rounds }) =>
+    transfers(folder, await realDisk(folder), rounds, { "a folder": join(folder, "remote") }),
+};
+
+/** Runs only when it is named. */
+export const OWN_FILES = trips((folder, { files }) =>
+  diskWith(folder, (root) => copyRealFiles(root, files, REAL_BYTES)),
+);
