@@ -35,6 +35,16 @@ const results = await Promise.all([
     format: "cjs",
     define: { "import.meta.url": "__filename" },
   }),
+  build({
+    entryPoints: ["index.html", "main.tsx", "style.css", "icon.svg"].map((name) => `src/web/dashboard/${name}`),
+    outdir: "dist/dashboard",
+    loader: { ".html": "copy", ".svg": "copy" },
+    bundle: true,
+    format: "esm",
+    minify: true,
+    metafile: true,
+    logLevel: "warning",
+  }),
 ]);
 
 const inputs = results.flatMap((result) => Object.keys(result.metafile.inputs));

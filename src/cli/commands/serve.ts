@@ -1,0 +1,44 @@
+import { once } from "node:events";
+import { type Command, InvalidArgumentError as BadValue } from "commander";
+import { profileStatus } from "../../sdk/index.js";
+import { wholeNumber } from "../arguments.js";
+import { defineCommand, sessionFor } from "../session.js";
+
+const DEFAULT_PORT = 7437;
+
+interface Options {
+  port: number;
+  profile?: string;
+}
+
+export function registerServe(program: Command): void {
+  defineCommand(program, {
+    usage: "serve",
+    summary: "Serve the dashboard and the REST API on this machine",
+    examples: ["serve", "serve --port 0 --profile ci/msbsnap.json"],
+  })
+    .option("--port <port>", "the port on 127.0.0.1; 0 takes any free one", portNumber, DEFAULT_PORT)
+    .option("--profile <file>", "the profile that Workspaces are built on (default: msbsnap.json)")
+    .addHelpText("after", "\nThe token is MSBSNAP_TOKEN, or else a random one in the printed link.")
+    .action(serve);
+}
+
+async function serve(options: Options): Promise<void> {
+  const session = sessionFor(options);
+  // A mistyped file should fail now, and not at the first build.
+  if (options.profile !== undefined) await profileStatus(options.profile);
+  const { origin, token, close } = await (await import("../../web/server.js")).startServer(options);
+  // A browser sends the fragment to nobody.
+  const url = token ? `${origin}/#token=${token}` : `${origin}/`;
+  session.print({ url, origin, token }, [url]);
+  if (!session.json)
+    session.note(`Open that link${token ? "" : " and enter MSBSNAP_TOKEN"}. Ctrl-C stops the server and its builds.`);
+  if (!session.signal.aborted) await once(session.signal, "abort");
+  await close();
+}
+
+function portNumber(text: string): number {
+  const port = wholeNumber(text);
+  if (port > 65535) throw new BadValue("Give a port from 0 to 65535.");
+  return port;
+}

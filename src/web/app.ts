@@ -1,0 +1,51 @@
+import { readFile } from "node:fs/promises";
+import { type Handler, Hono } from "hono";
+import type { Builds } from "./builds.js";
+import { Downloads } from "./downloads.js";
+import { reported, RequestError, statusOf } from "./errors.js";
+import { holdersOnly, ownPageOnly, smallBodiesOnly, strictHeaders } from "./guards.js";
+import type { Env } from "./http.js";
+import { snapshotRoutes } from "./snapshots.js";
+import { workspaceRoutes } from "./workspaces.js";
+
+export function createApp(token: string, builds: Builds): Hono<Env> {
+  const downloads = new Downloads();
+  const app = new Hono<Env>({ strict: false });
+
+  app.use((c, next) => {
+    const request = new AbortController();
+    c.env.outgoing.once("close", () => request.abort());
+    c.set("signal", request.signal);
+    c.header("Cache-Control", "no-store");
+    return next();
+  });
+  app.use(strictHeaders, ownPageOnly);
+  app.use("/api/*", holdersOnly(token), smallBodiesOnly);
+
+  app.route("/api/snapshots", snapshotRoutes(downloads));
+  app.route("/api/workspaces", workspaceRoutes(builds));
+  app.get("/downloads/:ticket", (c) => downloads.redeem(c, c.req.param("ticket")));
+
+  // These hold no data, so they need no token.
+  app.on("GET", ["/", "/snapshots/*", "/system/workspaces/*"], asset("index.html", "text/html"));
+  app.get("/main.js", asset("main.js", "text/javascript"));
+  app.get("/style.css", asset("style.css", "text/css"));
+  app.get("/icon.svg", asset("icon.svg", "image/svg+xml"));
+
+  app.notFound((c) => {
+    throw new RequestError(
+      404,
+      "not_found",
+      `There is no route ${c.req.method} ${c.req.path}`,
+      "See docs/dashboard.md.",
+    );
+  });
+  app.onError((error, c) => c.json({ error: reported(error, c.var.signal) }, statusOf(error)));
+  return app;
+}
+
+/** The build puts the dashboard beside this module's bundle. */
+function asset(name: string, type: string): Handler<Env> {
+  const file = new URL(`dashboard/${name}`, import.meta.url);
+  return async (c) => c.body(await readFile(file, "utf8"), 200, { "Content-Type": `${type}; charset=utf-8` });
+}

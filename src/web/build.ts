@@ -1,0 +1,72 @@
+import { EventEmitter, once } from "node:events";
+import { ensure, type EnsureOptions, type EnsurePhase } from "../sdk/index.js";
+import type { BuildJson } from "./contract.js";
+import { reported } from "./errors.js";
+
+const KEPT_CHARACTERS = 1024 * 1024;
+
+/** One run of `ensure`. It belongs to the server, so it goes on when the page that asked for it is closed. */
+export class Build {
+  status: BuildJson = { state: "running", startedAt: new Date().toISOString(), finishedAt: null, error: null };
+  readonly #finished: Promise<void>;
+  readonly #cancellation = new AbortController();
+  readonly #changes = new EventEmitter().setMaxListeners(0);
+  /** The end of the log, and how many characters came before it. */
+  #log = "";
+  #dropped = 0;
+
+  constructor(profile: string | undefined, options: EnsureOptions & { signal: AbortSignal }) {
+    const signal = AbortSignal.any([options.signal, this.#cancellation.signal]);
+    this.#finished = ensure(profile, {
+      ...options,
+      signal,
+      onLog: (line) => this.#say(line),
+      onPhase: (phase) => describe(phase).forEach((line) => this.#say(line)),
+    }).then(
+      () => this.#finish("succeeded", null),
+      (error) => (signal.aborted ? this.#finish("cancelled", null) : this.#finish("failed", reported(error, signal))),
+    );
+  }
+
+  get running(): boolean {
+    return this.status.state === "running";
+  }
+
+  /** Resolves once the builder is gone. */
+  cancel(): Promise<void> {
+    this.#cancellation.abort();
+    return this.#finished;
+  }
+
+  /** The log so far, and then the rest as it comes, until the build ends or `signal` is aborted. */
+  async *follow(signal: AbortSignal): AsyncGenerator<Buffer> {
+    for (let sent = 0; !signal.aborted;) {
+      const unsent = `${sent < this.#dropped ? "[…]\n" : ""}${this.#log.slice(Math.max(0, sent - this.#dropped))}`;
+      sent = this.#dropped + this.#log.length;
+      if (unsent) yield Buffer.from(unsent);
+      else if (this.running) await once(this.#changes, "change", { signal }).catch(() => {});
+      else return;
+    }
+  }
+
+  #say(line: string): void {
+    this.#log += `${line}\n`;
+    if (this.#log.length > 2 * KEPT_CHARACTERS) {
+      const cut = this.#log.indexOf("\n", this.#log.length - KEPT_CHARACTERS) + 1;
+      this.#log = this.#log.slice(cut);
+      this.#dropped += cut;
+    }
+    this.#changes.emit("change");
+  }
+
+  #finish(state: BuildJson["state"], error: BuildJson["error"]): void {
+    this.status = { ...this.status, state, error, finishedAt: new Date().toISOString() };
+    this.#changes.emit("change");
+  }
+}
+
+function describe(event: EnsurePhase): string[] {
+  if (event.phase === "cache_hit") return [`The ${event.stage}'s snapshot is fresh`];
+  if (event.phase === "waiting_for_lock") return [`Waiting for the build by ${event.holder}`];
+  return event.phase === "building_snapshot" ? [`Building the ${event.stage}'s snapshot`] : [];
+}

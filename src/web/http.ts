@@ -1,0 +1,62 @@
+// Reading requests and writing answers, for every route.
+import { ReadableStream } from "node:stream/web";
+import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
+import { stream } from "hono/streaming";
+import * as v from "valibot";
+import { parseJson, validated } from "../json.js";
+import { InvalidArgumentError, type OperationOptions, type Progress } from "../sdk/index.js";
+import { type EventJson, EVENTS_TYPE } from "./contract.js";
+import { reported } from "./errors.js";
+
+const PROGRESS_INTERVAL_MS = 100;
+
+export interface Env {
+  Bindings: HttpBindings;
+  /** `signal` is aborted once nobody waits for the answer. */
+  Variables: { signal: AbortSignal };
+}
+
+/** An empty body counts as `{}`. */
+export async function bodyOf<Schema extends v.GenericSchema>(
+  c: Context<Env>,
+  schema: Schema,
+): Promise<v.InferOutput<Schema>> {
+  const bytes = new Uint8Array(await c.req.arrayBuffer());
+  try {
+    return validated(schema, bytes.length === 0 ? {} : parseJson(bytes));
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+    throw new InvalidArgumentError(`The request's body is not valid: ${error.message}`, "See docs/dashboard.md.");
+  }
+}
+
+/** Sends the chunks only as fast as the client reads them. If they fail, the connection is cut rather than ended. */
+export function streamed(c: Context<Env>, chunks: AsyncIterable<Uint8Array>, type: string): Response {
+  return c.body(ReadableStream.from(chunks), 200, { "Content-Type": type });
+}
+
+/** Answers with the result of `work`, or, to a client that asks for them, with lines of progress and then the result. */
+export async function withProgress<Result extends object>(
+  c: Context<Env>,
+  work: (options: OperationOptions) => Promise<Result>,
+): Promise<Response> {
+  const { signal } = c.var;
+  if (!c.req.header("Accept")?.includes(EVENTS_TYPE)) return c.json(await work({ signal }));
+
+  c.header("Content-Type", EVENTS_TYPE);
+  return stream(c, async (output) => {
+    const send = (event: EventJson<Result>): Promise<unknown> => output.writeln(JSON.stringify(event));
+    let due = 0;
+    const onProgress = (progress: Progress): void => {
+      if (performance.now() < due) return;
+      due = performance.now() + PROGRESS_INTERVAL_MS;
+      void send({ progress });
+    };
+    try {
+      await send({ result: await work({ signal, onProgress }) });
+    } catch (error) {
+      await send({ error: reported(error, signal) });
+    }
+  });
+}
