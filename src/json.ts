@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import * as v from "valibot";
 
 /**
@@ -9,30 +9,14 @@ import * as v from "valibot";
 export function parseJson(bytes: Uint8Array): unknown {
   if (!isUtf8(bytes) || bytes.includes(0)) throw new SyntaxError("it is not UTF-8 text");
   const text = new TextDecoder().decode(bytes);
-  let value: unknown;
   try {
-    value = JSON.parse(text);
+    const value: unknown = JSON.parse(text);
     if (JSON.stringify(value) === text) return value;
   } catch {
     // The slower parser below says where the fault is.
   }
-  rejectRepeatedKeys(parseJsonTree(text), text);
-  return value;
-}
-
-/** The syntax tree, for a caller that needs each number as it was spelled. */
-export function parseJsonTree(text: string): Node {
-  const errors: ParseError[] = [];
-  let tree: Node | undefined;
-  try {
-    tree = parseTree(text, errors, { disallowComments: true });
-  } catch (cause) {
-    throw new SyntaxError("it is nested too deeply", { cause });
-  }
-  const [fault] = errors;
-  if (!fault && tree) return tree;
-  const problem = fault ? printParseErrorCode(fault.error).replace(/\B[A-Z]/g, " $&") : "no value";
-  throw new SyntaxError(`${problem.toLowerCase()} on line ${lineAt(text, fault?.offset ?? 0)} of the JSON`);
+  checkSyntax(text);
+  return JSON.parse(text);
 }
 
 /** Checks `value` against `schema`. Throws a `SyntaxError` that names the first wrong field. */
@@ -48,20 +32,24 @@ export function validated<Schema extends v.GenericSchema>(schema: Schema, value:
   throw new SyntaxError(field ? `"${field}": ${problem}` : problem);
 }
 
-function rejectRepeatedKeys(root: Node, text: string): void {
-  const pending = [root];
-  for (let node = pending.pop(); node; node = pending.pop()) {
-    const keys = new Set<unknown>();
-    for (const child of node.children ?? []) {
-      pending.push(child);
-      if (node.type !== "object") continue;
-      const key: unknown = child.children?.[0]?.value;
-      if (keys.has(key)) throw new SyntaxError(`key "${key}" is repeated on line ${lineAt(text, child.offset)}`);
-      keys.add(key);
-    }
+/** Builds no tree, which would take fifty times the text's size. */
+function checkSyntax(text: string): void {
+  const keys: Array<Set<string>> = [];
+  const visitor: JSONVisitor = {
+    onObjectBegin: () => void keys.push(new Set()),
+    onObjectEnd: () => void keys.pop(),
+    onObjectProperty(key, _offset, _length, line) {
+      if (keys.at(-1)?.has(key)) throw new SyntaxError(`key "${key}" is repeated on line ${line + 1}`);
+      keys.at(-1)?.add(key);
+    },
+    onError(code, _offset, _length, line) {
+      const problem = printParseErrorCode(code).replace(/\B[A-Z]/g, " $&");
+      throw new SyntaxError(`${problem.toLowerCase()} on line ${line + 1} of the JSON`);
+    },
+  };
+  try {
+    visit(text, visitor, { disallowComments: true });
+  } catch (cause) {
+    throw cause instanceof RangeError ? new SyntaxError("it is nested too deeply", { cause }) : cause;
   }
-}
-
-function lineAt(text: string, offset: number): number {
-  return text.slice(0, offset).split("\n").length;
 }

@@ -8,8 +8,8 @@ import { hexOf, type Layer, type Manifest } from "../artifact/manifest.js";
 import { type Origin, parseOrigin } from "../artifact/origin.js";
 import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
 import { type Entry, type Inventory, parseInventory } from "./inventory.js";
-import { deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";
-import type { Received, Reception } from "./receive.js";
+import { convertedPath, deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";
+import { checkSize, type Received, type Reception } from "./receive.js";
 
 export interface ArchivedLayer {
   readonly layer: Layer;
@@ -39,7 +39,9 @@ export function contentsOf(reception: Reception): Contents {
   const listing = members.get(INVENTORY_PATH)?.bytes;
   const inventory = listing && parseInventory(listing);
   const snapshots = inventory ? listedSnapshots(reception, inventory) : folderSnapshots(reception);
-  const used = new Set(snapshots.flatMap(({ layers }) => layers.map((layer) => layer.member)));
+  const layers = snapshots.flatMap((snapshot) => snapshot.layers);
+  for (const { layer, member } of layers) if (member) checkSize(member, layer);
+  const used = new Set(layers.map((layer) => layer.member));
   for (const member of members.values()) {
     if (member.kind.startsWith("file-") && !used.has(member))
       throw refusedMember(member.path, "belongs to no snapshot in it");
@@ -70,12 +72,15 @@ function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSn
 
   return inventory.snapshots.map(({ id, descriptor, digest }) => {
     const manifest = manifests.get(descriptor);
-    if (manifest?.digest !== digest || ![manifest.id, digest].includes(id))
+    // msb 0.7 packs an older descriptor as it is, under the digest of its conversion.
+    const named = manifest?.generation === "0.7" ? manifest.digest === digest : true;
+    if (!manifest || !named || ![manifest.id, manifest.digest].includes(id))
       throw damagedArchive(`${descriptor} is not the snapshot that its inventory names`);
     const layers = manifest.layers.map((layer): ArchivedLayer => {
-      const path = delta ? deltaPath(manifest) : payloadPath(manifest, layer);
-      const entry = entries.get(path);
+      const paths = delta ? [deltaPath(manifest)] : [payloadPath(manifest, layer), convertedPath(manifest)];
+      const entry = paths.map((path) => entries.get(path)).find(Boolean);
       if (!entry) throw damagedArchive(`it has no disk for ${id}`);
+      const { path } = entry;
       if (!isDeepStrictEqual(entry.integrity, layer.integrity))
         throw damagedArchive(`its inventory and descriptor disagree on the hash of ${path}`);
       return { layer, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
@@ -102,8 +107,9 @@ function checkEntry(
   if (entry.kind !== member.kind || entry.size !== member.size || (owned ? !owners.has(owner ?? "") : owner !== null)) {
     throw damagedArchive(`${path} is not as its inventory describes it`);
   }
-  // A disk's own hash is its descriptor's, which the caller checks.
-  const matches = member.kind.startsWith("file-") || member.sha === integrity?.digest;
+  // The caller checks a disk against its descriptor, and a descriptor by its digest: msb packs a reformatted one as it is.
+  const matches =
+    member.kind.startsWith("file-") || member.kind === "snapshot-descriptor" || member.sha === integrity?.digest;
   const repacked = entry.storedSize !== member.storedSize;
   if (!matches || (entry.transport !== null && (entry.transport === member.transport) === repacked)) {
     throw damagedArchive(`${path} does not have the hash in its inventory`);

@@ -12,6 +12,8 @@ export const DELTA_REQUIREMENT = "msbsnap-delta-v1";
 export interface DeltaHeader {
   readonly version: typeof DELTA_VERSION;
   readonly base: string;
+  /** The digest that the base had before it was converted, under which the receiver may know it. */
+  readonly base_origin?: string;
   /** The Merkle root of each rebuilt disk, by its snapshot's digest. A descriptor need not record one. */
   readonly roots: Readonly<Record<string, string>>;
 }
@@ -26,7 +28,12 @@ export function parseDeltaHeader(bytes: Buffer): DeltaHeader {
       );
     }
     return validated(
-      v.strictObject({ version: v.literal(DELTA_VERSION), base: Sha256, roots: v.record(Sha256, Blake3) }),
+      v.strictObject({
+        version: v.literal(DELTA_VERSION),
+        base: Sha256,
+        base_origin: v.optional(Sha256),
+        roots: v.record(Sha256, Blake3),
+      }),
       header,
     );
   });

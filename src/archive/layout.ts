@@ -6,6 +6,7 @@ import {
   GROUP_LOCK_FILE,
   LABELS_FILE,
   LAYER_FILE,
+  LAYERS_FOLDER,
   LEGACY_DESCRIPTOR_FILE,
   PAYLOAD_FILE,
   SMALL_FILES,
@@ -62,6 +63,19 @@ export function deltaPath({ digest }: Manifest): string {
 /** Where msb puts a layer in an archive with an inventory. */
 export function payloadPath({ digest }: Manifest, layer: Layer): string {
   return layer.id === null ? `files/${hexOf(digest)}/${layer.file}` : layer.file;
+}
+
+/** Where msb 0.7 puts the disk of an older snapshot that it saves. */
+export function convertedPath({ digest }: Manifest): string {
+  return `${LAYERS_FOLDER}/layer_${hexOf(digest).slice(32)}.raw`;
+}
+
+/** Whether an archive that msb or msbsnap wrote, in any generation, can begin with this member. */
+export function isFirstMember(path: string): boolean {
+  return (
+    path === DELTA_HEADER_PATH ||
+    /^(snapshots\/([0-9a-f]{64}|snap_[0-9a-f]{32})\/snapshot|sha256-[0-9a-f]{16}\/manifest)\.json$/.test(path)
+  );
 }
 
 /** Where a layer lies when it is in the same folder as its descriptor. */

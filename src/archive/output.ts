@@ -9,7 +9,7 @@ import { statOf } from "../disk/stamp.js";
 import { ForeignFilesError, InvalidArgumentError, MsbsnapError } from "../errors.js";
 import { untilAborted } from "../progress.js";
 import { withReader } from "./input.js";
-import { kindOf } from "./layout.js";
+import { isFirstMember } from "./layout.js";
 
 /** Where an archive goes: a file that the writer fills itself, or a stream that takes what it returns. */
 export interface Sink {
@@ -31,13 +31,18 @@ export async function destinationFor(output: string | Writable, signal?: AbortSi
   if (typeof output !== "string") return { isFile: false, withSink: (work) => withStreamSink(output, signal, work) };
   const stats = statSync(output, { throwIfNoEntry: false });
   if (stats?.isFIFO() || stats?.isCharacterDevice() || stats?.isSocket()) {
-    return { isFile: false, withSink: (work) => withStreamSink(createWriteStream(output), signal, work) };
+    const withSink: SinkOpener = (work) => {
+      const stream = createWriteStream(output);
+      // Also after a failure, or its reader would wait for ever.
+      return withStreamSink(stream, signal, work).finally(() => stream.destroy());
+    };
+    return { isFile: false, withSink };
   }
   if (stats && !stats.isFile())
     throw new InvalidArgumentError(`${output} is not a file`, "Give the archive's own name, such as out.tar.zst.");
   if (stats && stats.size > 0 && !(await isSnapshotArchive(output))) {
     throw new ForeignFilesError(
-      `${output} exists and is not a snapshot archive`,
+      `${output} exists and is not an archive that save wrote`,
       "Choose another name, or delete it first.",
     );
   }
@@ -91,7 +96,7 @@ async function withStreamSink<Result>(
 async function isSnapshotArchive(path: string): Promise<boolean> {
   try {
     const first = await withReader(path, {}, (reader) => reader.call("next"));
-    return first !== null && kindOf(first.path) !== null;
+    return first !== null && isFirstMember(first.path);
   } catch (error) {
     if (error instanceof MsbsnapError) return false;
     throw error;

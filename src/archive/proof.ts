@@ -11,9 +11,7 @@ import type { Received } from "./receive.js";
 
 /** Whether the layer's recorded hash was checked as it passed. Throws if it was and differs, or if nothing can vouch for a repacked disk. */
 export function checkContent({ layer, transport }: ArchivedLayer, member: Received): boolean {
-  const { integrity, fileSize } = layer;
-  if (member.size !== (fileSize ?? member.size))
-    throw damagedArchive(`${member.path} has ${member.size} bytes, not the recorded ${fileSize}`);
+  const { integrity } = layer;
   if (!integrity && transport === "repacked") {
     throw new SnapshotIntegrityError(
       `The archive was repacked, and ${member.path} has no recorded hash to prove its bytes`,

@@ -6,11 +6,11 @@ import type { Batch } from "../disk/batch.js";
 import { type Disk, overlay, piecesOf } from "../disk/disk.js";
 import { Actor, lanesFor } from "../disk/threads.js";
 import type { OperationOptions } from "../progress.js";
-import { archiveOverLimit, refusedMember } from "./damage.js";
+import { archiveOverLimit, damagedArchive, refusedMember } from "./damage.js";
 import { type DeltaHeader, parseDeltaHeader } from "./delta.js";
 import { type Input, type InputOptions, withReader } from "./input.js";
 import { MAX_INVENTORY_BYTES } from "./inventory.js";
-import { deltaPath, kindOf, type MemberKind, pathsBeside, payloadPath } from "./layout.js";
+import { convertedPath, deltaPath, kindOf, type MemberKind, pathsBeside, payloadPath } from "./layout.js";
 import type { ReadWorker } from "./read-worker.js";
 import { extentsOf, type Member, storedSizeOf } from "./tar-format.js";
 import { transportDigestOf, TransportWorker } from "./transport.js";
@@ -50,11 +50,15 @@ export interface ReceivePlan {
   /** The file to write a large member to, or null to drop it. `owner` is known if its descriptor has passed. */
   readonly destination: (kind: MemberKind, path: string, owner: Manifest | undefined) => Promise<string | null>;
   /** The disk that a delta applies to, or null to check only the delta's own bytes. */
-  readonly deltaBase: (digest: string) => Promise<Disk | null>;
+  readonly deltaBase: (delta: DeltaHeader) => Promise<Disk | null>;
 }
 
 export function receive(input: Input, plan: ReceivePlan, options: InputOptions & OperationOptions): Promise<Reception> {
   return withReader(input, options, (reader) => new Receiver(reader, plan, options).run());
+}
+
+export function checkSize({ path, size }: Pick<Member, "path" | "size">, { fileSize }: Layer): void {
+  if (size !== (fileSize ?? size)) throw damagedArchive(`${path} has ${size} bytes, not the recorded ${fileSize}`);
 }
 
 type Content = Pick<Received, "transport" | "root" | "sha" | "bytes" | "file">;
@@ -106,7 +110,7 @@ class Receiver {
       this.#expect(path, manifest);
     } else if (kind === "delta-header") {
       this.#delta = parseDeltaHeader(bytes);
-      this.#base = await this.plan.deltaBase(this.#delta.base);
+      this.#base = await this.plan.deltaBase(this.#delta);
     }
     return { bytes, transport: transportDigestOf(kind, member, bytes), sha: sha256Of(bytes), root: null, file: null };
   }
@@ -115,8 +119,7 @@ class Receiver {
     const { path, size } = member;
     const { plan, options } = this;
     const { manifest, layer } = this.#expected.get(path) ?? {};
-    if (size !== (layer?.fileSize ?? size))
-      throw refusedMember(path, `has ${size} bytes, not the recorded ${layer?.fileSize}`);
+    if (layer) checkSize(member, layer);
     if (kind === "file-delta" && !(this.#delta && manifest))
       throw refusedMember(path, "comes before what describes it: a delta cannot be repacked");
     const isImage = kind === "image-object";
@@ -148,8 +151,9 @@ class Receiver {
 
   #expect(descriptor: string, manifest: Manifest): void {
     for (const layer of manifest.layers) {
-      const paths = [payloadPath(manifest, layer), deltaPath(manifest), ...pathsBeside(descriptor, manifest, layer)];
-      for (const path of paths) this.#expected.set(path, { manifest, layer });
+      const listed = [payloadPath(manifest, layer), convertedPath(manifest), deltaPath(manifest)];
+      for (const path of [...listed, ...pathsBeside(descriptor, manifest, layer)])
+        this.#expected.set(path, { manifest, layer });
     }
   }
 }

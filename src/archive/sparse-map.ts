@@ -1,5 +1,5 @@
 import { archiveOverLimit, damagedArchive } from "./damage.js";
-import { MAX_SPARSE_RUNS, type Member } from "./tar-format.js";
+import { MAX_SPARSE_RUNS, type Member, TAR_BLOCK } from "./tar-format.js";
 
 /** Collects a sparse map one number at a time, and checks it as it grows. */
 export class SparseMap {
@@ -29,6 +29,8 @@ export class SparseMap {
     this.#end = this.#offset + value;
     this.#stored += value;
     if (value === 0) return;
+    // Every tar starts runs on its own blocks. Finer ones would crowd a batch without bound.
+    if (this.#offset % TAR_BLOCK !== 0) throw invalid();
     if (this.#length === this.#numbers.length) {
       const larger = new Float64Array(this.#length * 2);
       larger.set(this.#numbers);

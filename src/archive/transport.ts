@@ -40,6 +40,8 @@ export function transportDigestOf(kind: string, member: Member, content: Buffer)
   return new TransportWorker({ kind, member, streamedOnly: false }).digest(content);
 }
 
-function u64s(values: Iterable<number>): Buffer {
-  return Buffer.from(BigUint64Array.from(values, BigInt).buffer);
+function u64s(values: readonly number[] | Float64Array): Buffer {
+  const bytes = Buffer.alloc(values.length * 8);
+  values.forEach((value, index) => bytes.writeBigUInt64LE(BigInt(value), index * 8));
+  return bytes;
 }

@@ -88,6 +88,9 @@ export function groupHead(path: string): string | null {
 /** The entries of an artifact directory that are no part of the snapshot. */
 export function foreignFiles({ path, manifest }: Summary): string[] {
   const own = new Set([...SMALL_FILES, PAYLOAD_FILE, ...(manifest?.layers.map((layer) => layer.file) ?? [])]);
+  // Names that a user might pick too count only in the generation that writes them.
+  if (manifest && manifest.generation !== "0.7") own.delete(LABELS_FILE);
+  if (manifest && manifest.generation !== "legacy") own.delete(LEGACY_DESCRIPTOR_FILE);
   return readdirSync(path, { withFileTypes: true }).flatMap((entry) => {
     if (!entry.isDirectory()) return own.has(entry.name) || isFinderFile(entry.name) ? [] : entry.name;
     if (entry.name !== LAYERS_FOLDER) return `${entry.name}/`;

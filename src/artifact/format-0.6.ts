@@ -1,6 +1,6 @@
-import { findNodeAtLocation, type Node } from "jsonc-parser";
+import { findNodeAtLocation, type Node, parseTree } from "jsonc-parser";
 import * as v from "valibot";
-import { parseJsonTree, validated } from "../json.js";
+import { validated } from "../json.js";
 import { DESCRIPTOR_FILE, LEGACY_FILES, PAYLOAD_FILE } from "./file-names.js";
 import {
   checkRequires,
@@ -148,7 +148,7 @@ function extensionsText(source: string): string {
     const pairs = children.map((property) => property.children as [Node, Node]);
     return objectText(sortedByKey(pairs.map(([key, value]) => [key.value as string, write(value, depth + 1)])));
   };
-  return write(findNodeAtLocation(parseJsonTree(source), ["extensions"]) as Node, 0);
+  return write(findNodeAtLocation(parseTree(source) as Node, ["extensions"]) as Node, 0);
 }
 
 /** As msb prints it: 64-bit integers as they are, and anything else as the shortest float. */

@@ -3,6 +3,9 @@ import { SNAPSHOT_ID } from "./file-names.js";
 
 const WINDOWS_DEVICE = /^(con|prn|aux|nul|com[1-9]|lpt[1-9])(\.|$)/i;
 
+/** Without `sha256:`, fewer digits would too often match a mistyped name. */
+export const DIGEST_PREFIX = /^(?:sha256:([0-9a-f]{1,64})|([0-9a-f]{7,64}))$/;
+
 /** New names are those that every msb and every common filesystem accepts. */
 export function checkNewName(name: string): void {
   const plain = typeof name === "string" && /^[A-Za-z0-9][\w.-]{0,127}$/.test(name) && !name.endsWith(".");

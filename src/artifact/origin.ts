@@ -36,13 +36,14 @@ export interface Conversion {
   readonly notes: readonly string[];
 }
 
-/** Describes a legacy or 0.7 snapshot in the format that we write. `flatRoot` is the Merkle root of flattened layers. */
+/**
+ * Describes a legacy or 0.7 snapshot in the format that we write. `flatRoot` is the Merkle root of flattened layers,
+ * given only if each passed its own hash: a root over unchecked layers would vouch for their damage.
+ */
 export function convert(source: Manifest, parent: string | null, flatRoot: string | null): Conversion {
   const top = source.layers.at(-1) as Layer;
   const size = source.diskSize as number;
-  // A root computed now proves no more than the layers' own hashes did.
-  const flattened = flatRoot !== null && source.layers.every((layer) => layer.integrity);
-  let integrity: Integrity | null = flattened ? merkleIntegrity(flatRoot, size) : null;
+  let integrity: Integrity | null = flatRoot === null ? null : merkleIntegrity(flatRoot, size);
   if (isFlat(source)) integrity = top.integrity;
   const manifest = describe(
     { ...source, parent },

@@ -27,8 +27,8 @@ export class Staging {
 
   static async in(parent: string): Promise<Staging> {
     for (let attempt = 1; ; attempt++) {
-      const made = await makeFolders(parent);
       try {
+        const made = await makeFolders(parent);
         await reclaim(parent);
         const path = mkdtempSync(join(parent, PREFIX));
         const fd = claim(path);

@@ -1,6 +1,6 @@
 // Which files make up a sandbox's disk. msb 0.7 may keep its writes in qcow2 layers above upper.ext4.
-import { type Dirent, readdirSync, readFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { readdirSync, readFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import * as v from "valibot";
 import { PAYLOAD_FILE } from "../artifact/file-names.js";
 import { Format, MAX_DESCRIPTOR_BYTES } from "../artifact/manifest.js";
@@ -19,65 +19,82 @@ const RecordSchema = v.object({
   layers: v.pipe(v.array(v.object({ path: v.string(), format: Format })), v.minLength(1), v.maxLength(256)),
 });
 
-/** A disk file that the host wrote. */
-interface Candidate extends LayerFile {
-  readonly relative: string;
-  /** The last part of the backing path in its qcow2 header. */
-  readonly backing: string | null;
-}
+/** Where msb moves the layers when it grows or compacts a disk. The files that it moved them from stay behind, stale. */
+const MOVED_FOLDER = /^\.(grow|compact)-/;
+const RUNTIME_FOLDER = "runtime";
 
 /**
- * The layers, oldest first. A guest can write msb's record of them, so it only ever chooses among files found by listing
- * the sandbox's folder, and must agree with their headers, which the guest cannot reach.
+ * The layers, oldest first. A guest can write all of `runtime/`, msb's record of the layers included. So the record only
+ * chooses among the regular files found by listing, and must agree with their headers. No path in either is opened.
  */
-export async function rootDiskLayers(sandbox: SandboxInfo): Promise<LayerFile[]> {
-  const candidates = await findCandidates(sandbox.folder);
-  if (candidates.length === 0) {
-    throw new FileNotFoundError(
-      `Sandbox ${sandbox.name} has no disk in ${sandbox.folder}`,
-      "Start and stop it once, then try again.",
-    );
-  }
+export async function rootDiskLayers({ name, folder }: SandboxInfo): Promise<LayerFile[]> {
+  const files = diskFiles(folder);
+  if (files.length === 0)
+    throw new FileNotFoundError(`Sandbox ${name} has no disk in ${folder}`, "Start and stop it once, then try again.");
   try {
-    const trusted = join(sandbox.folder, RECORD_FILE);
-    if (statOf(trusted)) return recordedChain(trusted, sandbox, candidates);
-    // With nothing but upper.ext4 there is nothing to choose.
-    if (candidates.length === 1 && candidates[0]?.relative === PAYLOAD_FILE) return candidates;
-    const untrusted = join(sandbox.folder, "runtime", RECORD_FILE);
-    return checkAgainstHeaders(
-      statOf(untrusted) ? recordedChain(untrusted, sandbox, candidates) : chainByHeaders(candidates),
-      candidates,
-    );
+    const chain = await chainAmong(files, name, folder);
+    return chain.map((file) => ({ path: join(folder, file), format: formatOf(file) }));
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
     throw new UnsupportedError(
-      `The disk layers of sandbox ${sandbox.name} cannot be captured: ${error.message}`,
+      `The disk layers of sandbox ${name} cannot be captured: ${error.message}`,
       "Start and stop it with msb, or capture it with `msb snapshot create`.",
     );
   }
 }
 
-function findCandidates(folder: string): Promise<Candidate[]> {
-  const entriesOf = (path: string): Dirent[] => (statOf(path) ? readdirSync(path, { withFileTypes: true }) : []);
-  const files = entriesOf(folder).flatMap((entry) => {
-    if (!entry.isDirectory() || !/^\.(grow|compact)-/.test(entry.name)) return entry.isFile() ? [entry.name] : [];
-    return entriesOf(join(folder, entry.name)).flatMap((inner) =>
-      inner.isFile() ? [`${entry.name}/${inner.name}`] : [],
-    );
-  });
+async function chainAmong(files: readonly string[], name: string, folder: string): Promise<string[]> {
+  const inPlace = files.every((file) => dirname(file) === ".");
+  const records = [join(folder, RECORD_FILE), join(folder, RUNTIME_FOLDER, RECORD_FILE)];
+  // With no layer above upper.ext4 there is nothing for a guest to choose.
+  const plain = inPlace && files.includes(PAYLOAD_FILE) && files.every((file) => formatOf(file) === "raw");
+  const record = records.slice(0, plain ? 1 : 2).find(statOf);
+  if (!record && plain) return [PAYLOAD_FILE];
+  if (!record && !inPlace) throw new SyntaxError(`they have been moved, and ${RECORD_FILE} is missing`);
+
+  const recorded = record ? recordedChain(record, name, files) : null;
+  const neighbours = files.filter((file) => dirname(file) === dirname(recorded?.at(-1) ?? "."));
+  const backings = await backingsOf(folder, [...neighbours, ...(recorded ?? [])]);
+  const chain = recorded ?? chainByHeaders(backings);
+  const names = chain.map((file) => basename(file));
+  const lacking = chain.find((file) => !files.includes(file));
+  if (lacking) throw new SyntaxError(`${lacking} is missing`);
+  const misplaced = chain.find((file, index) => backings.get(file) !== names[index - 1]);
+  if (misplaced) throw new SyntaxError(`${misplaced} is not over the layer that its header names`);
+  const newer = neighbours.find((file) => backings.get(file) === names.at(-1));
+  if (newer) throw new SyntaxError(`${RECORD_FILE} leaves out ${newer}`);
+  return chain;
+}
+
+/** Relative to the sandbox's folder. No link is followed. */
+function diskFiles(folder: string): string[] {
+  const under = (relative: string): string[] =>
+    readdirSync(join(folder, relative), { withFileTypes: true }).flatMap((entry) => {
+      const path = join(relative, entry.name);
+      if (entry.isFile()) return relative !== RUNTIME_FOLDER && /\.(ext4|raw|qcow2)$/.test(path) ? path : [];
+      const moved = [".", RUNTIME_FOLDER].includes(relative) && MOVED_FOLDER.test(entry.name);
+      return entry.isDirectory() && (moved || path === RUNTIME_FOLDER) ? under(path) : [];
+    });
+  return statOf(folder) ? under(".") : [];
+}
+
+function formatOf(file: string): LayerFile["format"] {
+  return file.endsWith(".qcow2") ? "qcow2" : "raw";
+}
+
+/** The last part of the backing path in each file's header, for those that have one. */
+function backingsOf(folder: string, files: readonly string[]): Promise<Map<string, string>> {
   return withSources(async (sources) => {
-    const candidates: Candidate[] = [];
-    for (const relative of files.filter((file) => /\.(ext4|raw|qcow2)$/.test(file))) {
-      const path = join(folder, relative);
-      const format = relative.endsWith(".qcow2") ? "qcow2" : "raw";
-      const backing = format === "qcow2" ? await backingName(await sources.open(path)) : null;
-      candidates.push({ path, relative, format, backing: backing && basename(backing) });
+    const backings = new Map<string, string>();
+    for (const file of new Set(files)) {
+      const backing = formatOf(file) === "qcow2" && (await backingName(await sources.open(join(folder, file))));
+      if (backing) backings.set(file, basename(backing));
     }
-    return candidates;
+    return backings;
   });
 }
 
-function recordedChain(path: string, sandbox: SandboxInfo, candidates: readonly Candidate[]): Candidate[] {
+function recordedChain(path: string, name: string, files: readonly string[]): string[] {
   const stats = statOf(path);
   if (!stats?.isFile() || stats.size > MAX_DESCRIPTOR_BYTES)
     throw new SyntaxError(`${RECORD_FILE} is not a small regular file`);
@@ -86,31 +103,18 @@ function recordedChain(path: string, sandbox: SandboxInfo, candidates: readonly 
   if (record.growth_target) throw new SyntaxError("a resize is unfinished");
   return record.layers.map(({ path: recorded, format }) => {
     // By its ending, so that a home still works after a move.
-    const found = candidates.find(
-      ({ relative }) => recorded === relative || recorded.endsWith(`/${sandbox.name}/${relative}`),
-    );
-    if (found?.format === format) return found;
+    const found = files.find((file) => recorded === file || recorded.endsWith(`/${name}/${file}`));
+    if (found && formatOf(found) === format) return found;
     throw new SyntaxError(`${RECORD_FILE} names ${JSON.stringify(recorded)}, which is not one of its ${format} files`);
   });
 }
 
 /** A sandbox that has never been launched has no record. */
-function chainByHeaders(candidates: readonly Candidate[]): Candidate[] {
-  const named = (name: string | null): Candidate | undefined => candidates.find(({ relative }) => relative === name);
-  const chain = candidates.filter(
-    (file) => file.backing && !candidates.some((other) => other.backing === file.relative),
-  );
+function chainByHeaders(backings: ReadonlyMap<string, string>): string[] {
+  const covered = new Set(backings.values());
+  const chain = [...backings.keys()].filter((file) => !covered.has(file));
   if (chain.length !== 1) throw new SyntaxError("it is not clear which layer is the newest");
-  for (let below = named(chain[0]?.backing ?? null); below && !chain.includes(below); below = named(below.backing))
+  for (let below = backings.get(chain[0] as string); below && !chain.includes(below); below = backings.get(below))
     chain.unshift(below);
-  return chain;
-}
-
-function checkAgainstHeaders(chain: Candidate[], candidates: readonly Candidate[]): Candidate[] {
-  const names = chain.map(({ relative }) => basename(relative));
-  const misplaced = chain.find((layer, index) => layer.backing !== (names[index - 1] ?? null));
-  if (misplaced) throw new SyntaxError(`${misplaced.relative} is not over the layer that its header names`);
-  const newer = candidates.find((file) => !chain.includes(file) && file.backing === names.at(-1));
-  if (newer) throw new SyntaxError(`${RECORD_FILE} leaves out ${newer.relative}`);
   return chain;
 }

@@ -27,6 +27,7 @@ const SANDBOX_QUERY = `
 const CapturableConfig = v.object({
   image: v.object({ Oci: v.object({ reference: Word, root_disk: v.nullish(v.object({ kind: v.string() })) }) }),
   manifest_digest: Sha256,
+  mounts: v.nullish(v.array(v.object({ type: v.optional(v.string()), guest: v.optional(v.string()) })), []),
 });
 
 export function readSandbox(home: Home, name: string): SandboxInfo {
@@ -60,7 +61,7 @@ export async function withStoppedSandbox<Result>(
   }
 }
 
-/** The image under a sandbox's writable disk. Refuses a root disk that a snapshot cannot stand for. */
+/** The image under a sandbox's writable disk. Refuses a sandbox that one disk cannot stand for. */
 export function pinnedImage({ name, config }: SandboxInfo): Manifest["image"] {
   const refusal = (why: string): Error =>
     new UnsupportedError(
@@ -71,6 +72,13 @@ export function pinnedImage({ name, config }: SandboxInfo): Manifest["image"] {
   if (!parsed.success) throw refusal("was not made from a pinned OCI image");
   const { reference, root_disk } = parsed.output.image.Oci;
   if (root_disk && root_disk.kind !== "managed") throw refusal(`has a ${root_disk.kind} root disk`);
+  const owned = parsed.output.mounts.filter((mount) => mount.type === "Owned").map((mount) => mount.guest);
+  if (owned.length > 0) {
+    throw new UnsupportedError(
+      `Sandbox ${name} has owned volumes (${owned.join(", ")}), which a disk snapshot would leave behind`,
+      "Capture it with `msb snapshot create`.",
+    );
+  }
   return { ref: reference, manifestDigest: parsed.output.manifest_digest };
 }
 

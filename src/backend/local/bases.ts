@@ -1,6 +1,6 @@
 // Finds, in this home, what a delta archive leaves out.
 import type { ArchivedSnapshot } from "../../archive/contents.js";
-import { isFlat } from "../../artifact/origin.js";
+import type { DeltaHeader } from "../../archive/delta.js";
 import type { Disk } from "../../disk/disk.js";
 import { flatten } from "../../disk/layers.js";
 import type { Sources } from "../../disk/source-file.js";
@@ -9,17 +9,23 @@ import { SnapshotNotFoundError } from "../../errors.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { OperationOptions } from "../../progress.js";
-import { checkLayers, openSnapshot } from "./read-disk.js";
+import { checkLayers, flatDisk, openSnapshot } from "./read-disk.js";
 import { recordOf } from "./record.js";
 
 const HINT = "Load the base first, or ask for a whole archive.";
 
 /** For a delta of ours. The rebuilt disk is checked by hash, which covers all that it takes from the base. */
-export async function openDeltaBase(home: Home, digest: string, sources: Sources, signal?: AbortSignal): Promise<Disk> {
-  const [found] = (await loadCatalog(home, "read")).withIdentity(digest);
-  if (!found) throw new SnapshotNotFoundError(`The archive is a delta, and its base ${digest} is not here`, HINT);
-  const { manifest, layers } = await openSnapshot(home, recordOf(found), sources, signal);
-  return isFlat(manifest) ? (layers[0] as Disk) : flatten(layers, signal);
+export async function openDeltaBase(
+  home: Home,
+  delta: DeltaHeader,
+  sources: Sources,
+  signal?: AbortSignal,
+): Promise<Disk> {
+  const catalog = await loadCatalog(home, "read");
+  const copies = [delta.base, delta.base_origin ?? delta.base].flatMap((digest) => catalog.withIdentity(digest));
+  const found = copies.find((copy) => !copy.fault) ?? copies[0];
+  if (!found) throw new SnapshotNotFoundError(`The archive is a delta, and its base ${delta.base} is not here`, HINT);
+  return flatDisk(await openSnapshot(home, recordOf(found), sources, signal), signal);
 }
 
 /** For a delta of msb 0.7, which leaves out its oldest layers: the checked disk that those make. Null if none is left out. */

@@ -4,8 +4,8 @@ import type { Received } from "../../archive/receive.js";
 import { checkIntegrity } from "../../artifact/integrity.js";
 import { makeFolders, publish } from "../../disk/durable.js";
 import { withSources } from "../../disk/source-file.js";
-import { replaceFile } from "../../disk/staging.js";
-import { SnapshotAlreadyExistsError, SnapshotIntegrityError } from "../../errors.js";
+import { reclaim, replaceFile } from "../../disk/staging.js";
+import { SnapshotAlreadyExistsError, SnapshotIntegrityError, SourceChangedError } from "../../errors.js";
 import type { Home } from "../../msb/home.js";
 import { cachedImages, type Image, imageByReference, metadataFile, pinned } from "../../msb/images.js";
 import { vmdkFor } from "../../msb/vmdk.js";
@@ -24,12 +24,15 @@ export async function planImage(
   options: OperationOptions,
 ): Promise<() => Promise<string>> {
   const title = `image ${image.ref} (${image.manifestDigest})`;
-  const absent = [...new Set(image.objects)].filter((file) => !existsSync(join(home.cache, file)));
+  const isAbsent = (file: string): boolean => !existsSync(join(home.cache, file));
+  const absent = [...new Set(image.objects)].filter(isAbsent);
   const differing: string[] = [];
   for (const file of new Set(image.objects)) {
     if (!absent.includes(file) && !(await hasDigest(join(home.cache, file), files.get(file)?.sha ?? "", options)))
       differing.push(file);
   }
+  const gone = absent.find((file) => !files.get(file)?.file);
+  if (gone) throw new SourceChangedError(`${gone} left the cache during the load`, "Load the archive again.");
   // The merged metadata points at blocks inside the layers, so files of two builds must not be mixed.
   if (differing.length > 0 && absent.length > 0) {
     throw new SnapshotAlreadyExistsError(
@@ -40,7 +43,10 @@ export async function planImage(
 
   return async () => {
     const wasCached = cachedImages(home).has(image.manifestDigest);
-    for (const file of absent) {
+    for (const folder of [".", dirname(image.vmdk), dirname(metadataFile(image.ref))])
+      await reclaim(join(home.cache, folder));
+    // Another load may have brought some since.
+    for (const file of absent.filter(isAbsent)) {
       await makeFolders(dirname(join(home.cache, file)));
       await publish(files.get(file)?.file as string, join(home.cache, file));
     }

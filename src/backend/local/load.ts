@@ -38,7 +38,7 @@ export async function load(
       return (imageStaging ??= await Staging.in(home.cache)).newPath();
     };
     const reception = await withSources((sources) => {
-      const deltaBase: ReceivePlan["deltaBase"] = (digest) => openDeltaBase(home, digest, sources, options.signal);
+      const deltaBase: ReceivePlan["deltaBase"] = (delta) => openDeltaBase(home, delta, sources, options.signal);
       const plan = {
         phase: "loading",
         hashes: options.verify === false ? "none" : "merkle",

@@ -87,7 +87,12 @@ async function packDeltas(
     surveyed.push({ snapshot, ...(await survey(snapshot, true, { disk: base.disk, data }, options)) });
 
   const roots = Object.fromEntries(surveyed.map(({ snapshot, root }) => [snapshot.manifest.digest, root as string]));
-  const header: DeltaHeader = { version: DELTA_VERSION, base: base.origin?.digest ?? base.manifest.digest, roots };
+  const header: DeltaHeader = {
+    version: DELTA_VERSION,
+    base: base.manifest.digest,
+    base_origin: base.origin?.digest,
+    roots,
+  };
   await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, Buffer.from(JSON.stringify(header)));
   for (const { snapshot, different: map } of surveyed) {
     const { manifest, disk } = snapshot;

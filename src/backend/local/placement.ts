@@ -18,7 +18,7 @@ import type { SnapshotRecord } from "../backend.js";
 import type { LoadOptions } from "./contract.js";
 import { recordOf, titleOf } from "./record.js";
 import { alreadyExists, checkChildless, checkDeletable, install, occupantOf, withStoreLock } from "./store.js";
-import { sealUnpacked, type Unpacked } from "./unpack.js";
+import { describeUnpacked, sealUnpacked, type Unpacked } from "./unpack.js";
 
 const TAKEN_HINT = "Load it under another name with --name, or replace that one with --force.";
 
@@ -97,11 +97,16 @@ export class Placement {
     if (isHead && name === null && snapshot.archived.name)
       this.#notes.push(`its name ${JSON.stringify(snapshot.archived.name)} cannot be used here`);
 
-    const copies = this.#copiesOf(catalog, manifest);
+    const parent =
+      earlier.at(-1)?.digest ?? (manifest.parent && catalog.withIdentity(manifest.parent)[0]?.manifest?.digest) ?? null;
+    let described = describeUnpacked(snapshot, parent);
+    // A copy that was converted elsewhere has only the new digest.
+    const copies = [manifest, described.manifest].flatMap((each) => this.#copiesOf(catalog, each));
     const named = copies.find((copy) => basename(copy.path) === name);
     // A second copy is made only when it is asked for by name.
     const copy = named ?? copies.find((each) => each.name === null || !isHead || this.options.name === undefined);
-    if (copy && (await this.#isSame(copy, snapshot))) {
+    const repairs = copy && !(await this.#isSame(copy, snapshot)) ? copy : null;
+    if (copy && !repairs) {
       const from = join(this.folder, basename(copy.path));
       const digest = copy.manifest?.digest as string;
       if (isHead) this.#notes.push(`${titleOf(copy)} was here already`);
@@ -109,26 +114,19 @@ export class Placement {
       const to = isHead && copy.name === null && name !== null ? join(this.folder, name) : from;
       if (to === from || !statOf(to)) return { from, to, replace: false, digest };
     }
-    const parent =
-      earlier.at(-1)?.digest ?? (manifest.parent && catalog.withIdentity(manifest.parent)[0]?.manifest?.digest) ?? null;
-    const repairs = copy && !(await this.#isSame(copy, snapshot)) ? copy : null;
-    const sealed = await sealUnpacked(
-      snapshot,
-      this.#diskOf(snapshot),
-      repairs?.manifest ? repairs.manifest.parent : parent,
-      this.staging,
-    );
-    this.#notes.push(...sealed.notes);
-    const to = join(this.folder, repairs ? basename(repairs.path) : (name ?? hexOf(sealed.manifest.digest)));
+    if (repairs?.manifest) described = describeUnpacked(snapshot, repairs.manifest.parent);
+    const { digest } = described.manifest;
+    this.#notes.push(...described.notes);
+    const to = join(this.folder, repairs ? basename(repairs.path) : (name ?? hexOf(digest)));
     const occupant = occupantOf(to);
     if (repairs) this.#checkRepair(repairs, snapshot);
-    else if (occupant) this.#checkReplace(occupant, sealed.manifest, all, catalog);
-    return { from: sealed.folder, to, replace: occupant !== null, digest: sealed.manifest.digest };
+    else if (occupant) this.#checkReplace(occupant, described.manifest, all, catalog);
+    const from = await sealUnpacked(described, this.#diskOf(snapshot), this.staging);
+    return { from, to, replace: occupant !== null, digest };
   }
 
   /** The archive's disk replaces a different one under the same digest, if a recorded hash says which is right. */
-  #checkRepair(copy: Summary, { archived }: Unpacked): void {
-    const proven = this.options.verify !== false && archived.layers.every(({ layer }) => layer.integrity);
+  #checkRepair(copy: Summary, { proven }: Unpacked): void {
     if (!proven && !copy.fault && !this.options.force) {
       throw new SnapshotIntegrityError(
         `${copy.path} has the archive's digest but another disk, and no hash was checked to say which is right`,

@@ -6,9 +6,8 @@ import { passOver } from "../../artifact/pass.js";
 import { appendAll } from "../../disk/batch.js";
 import { blocksOf, type Disk } from "../../disk/disk.js";
 import { clip, type Extent, subtract, unite } from "../../disk/extents.js";
-import { flatten } from "../../disk/layers.js";
 import type { OperationOptions } from "../../progress.js";
-import { checkLayers, type Opened } from "./read-disk.js";
+import { checkLayers, flatDisk, type Opened } from "./read-disk.js";
 import { titleOf } from "./record.js";
 
 /** A snapshot of any generation, seen in the one format that we write. Its files are not changed. */
@@ -33,8 +32,9 @@ export async function portable(opened: Opened, parent: string | null, options: O
   const checkFirst = !isFlat(source) || (source.generation !== "0.6" && shaAlgorithmOf(source.layers[0]?.integrity));
   if (checkFirst && options.verify !== false) await checkLayers(opened, options);
 
-  const disk = isFlat(source) ? (opened.layers[0] as Disk) : await flatten(opened.layers, options.signal);
-  const flatRoot = isFlat(source) ? null : (await passOver(disk, { phase: "flattening", hash: true }, options)).root;
+  const disk = await flatDisk(opened, options.signal);
+  const needsRoot = !isFlat(source) && options.verify !== false && source.layers.every((layer) => layer.integrity);
+  const flatRoot = needsRoot ? (await passOver(disk, { phase: "flattening", hash: true }, options)).root : null;
   const { manifest, origin, notes } =
     source.generation === "0.6" ? { ...opened, notes: [] } : convert(source, parent, flatRoot);
   const integrity = manifest.layers[0]?.integrity;

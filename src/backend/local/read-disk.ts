@@ -1,12 +1,13 @@
 import { join } from "node:path";
-import { checkPortable } from "../../artifact/descriptor.js";
+import { checkPortable, RESTORE_HINT } from "../../artifact/descriptor.js";
 import { readArtifact } from "../../artifact/directory.js";
 import { checkIntegrity } from "../../artifact/integrity.js";
-import { readerOf } from "../../disk/disk.js";
+import { isFlat } from "../../artifact/origin.js";
+import { type Disk, readerOf } from "../../disk/disk.js";
 import type { DiskReader } from "../../disk/extents.js";
 import { flatten, type OpenLayer, openLayers } from "../../disk/layers.js";
 import { type Sources, withSources } from "../../disk/source-file.js";
-import { hasCode } from "../../errors.js";
+import { hasCode, SnapshotIntegrityError } from "../../errors.js";
 import type { Home } from "../../msb/home.js";
 import type { OperationOptions } from "../../progress.js";
 import type { Target } from "../backend.js";
@@ -44,6 +45,21 @@ export async function checkLayers({ manifest, layers }: Opened, options: Operati
     const integrity = manifest.layers[index]?.integrity;
     if (integrity) await checkIntegrity(layer, integrity, layer.file.path, options);
   }
+}
+
+/** The one file that the format we write holds for these layers, which lie on top of `base`. */
+export async function flatDisk(
+  { manifest, layers }: Pick<Opened, "manifest" | "layers">,
+  signal?: AbortSignal,
+  base: Disk | null = null,
+): Promise<Disk> {
+  if (isFlat(manifest)) return base ?? (layers[0] as Disk);
+  const disk = await flatten(layers, signal, base);
+  if (disk.size === manifest.diskSize) return disk;
+  throw new SnapshotIntegrityError(
+    `The layers of ${manifest.id} make a disk of ${disk.size} bytes, not the recorded ${manifest.diskSize}`,
+    RESTORE_HINT,
+  );
 }
 
 /** Reads the disk that a guest would see, in a snapshot of any generation. */

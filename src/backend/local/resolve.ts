@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { type Artifact, groupHead, readArtifact, type Summary } from "../../artifact/directory.js";
 import { SNAPSHOT_ID } from "../../artifact/file-names.js";
 import type { Manifest } from "../../artifact/manifest.js";
-import { isPath } from "../../artifact/names.js";
+import { DIGEST_PREFIX, isPath } from "../../artifact/names.js";
 import { statOf } from "../../disk/stamp.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../../errors.js";
 import type { Catalog } from "../../index/catalog.js";
@@ -11,9 +11,6 @@ import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import type { SnapshotRecord, Target } from "../backend.js";
 import { recordOf } from "./record.js";
-
-/** Without `sha256:`, fewer digits would too often match a mistyped name. */
-const DIGEST_PREFIX = /^(?:sha256:([0-9a-f]{1,64})|([0-9a-f]{7,64}))$/;
 
 export interface SoundArtifact extends Artifact {
   readonly manifest: Manifest;

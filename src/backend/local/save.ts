@@ -1,16 +1,15 @@
-import pLimit from "p-limit";
 import { destinationFor } from "../../archive/output.js";
 import { BYTES_WORTH_ZSTD_THREADS, type WriterOptions } from "../../archive/writer.js";
 import { withSources } from "../../disk/source-file.js";
 import { InvalidArgumentError } from "../../errors.js";
 import { absolutePath, type Home } from "../../msb/home.js";
+import { untilAborted } from "../../progress.js";
 import type { Target } from "../backend.js";
 import { gather, type SaveRequest } from "./cargo.js";
 import type { ArchiveOutput, SaveResult } from "./contract.js";
 import { pack, StoredZeros } from "./pack.js";
 
-/** One large save keeps every core busy, and each would take zstd threads and buffers of its own. */
-const oneLargeSave = pLimit(1);
+let largeSaves: Promise<unknown> = Promise.resolve();
 
 export async function save(
   home: Home,
@@ -33,7 +32,7 @@ export async function save(
         write(true).catch((error: unknown) => (error instanceof StoredZeros ? write(false) : Promise.reject(error)));
       let archiveBytes: number;
       if (!isFile) archiveBytes = await write(false);
-      else archiveBytes = await (bytes < BYTES_WORTH_ZSTD_THREADS ? writeFile() : oneLargeSave(writeFile));
+      else archiveBytes = await (bytes < BYTES_WORTH_ZSTD_THREADS ? writeFile() : inTurn(writeFile, request.signal));
       return { digest: head.manifest.digest, path, archiveBytes, notes };
     });
   } catch (error) {
@@ -41,6 +40,13 @@ export async function save(
     if (typeof output !== "string") output.on("error", () => {}).destroy(error as Error);
     throw error;
   }
+}
+
+/** One large save keeps every core busy, and each would take zstd threads and buffers of its own. */
+function inTurn(write: () => Promise<number>, signal: AbortSignal | undefined): Promise<number> {
+  const written = untilAborted(largeSaves, signal).then(write);
+  largeSaves = Promise.allSettled([largeSaves, written]).then(() => {});
+  return written;
 }
 
 function levelFor(path: string | null, { plainTar, level }: SaveRequest): WriterOptions["level"] {

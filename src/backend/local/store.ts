@@ -9,7 +9,7 @@ import type { Origin } from "../../artifact/origin.js";
 import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../../disk/durable.js";
 import { withLock } from "../../disk/lock.js";
 import type { Staging } from "../../disk/staging.js";
-import { statOf } from "../../disk/stamp.js";
+import { stampOf, statOf } from "../../disk/stamp.js";
 import { exchange } from "../../disk/system.js";
 import {
   ForeignFilesError,
@@ -50,9 +50,12 @@ export async function seal(folder: string, manifest: Manifest, origin: Origin | 
 /** The snapshot at `path`, or null if the path is free. Anything else there is an error. */
 export function occupantOf(path: string): Artifact | null {
   const stats = statOf(path);
-  const artifact = stats && readArtifact(path);
-  if (artifact || !stats || !statOf(path) || (stats.isDirectory() && readdirSync(path).length === 0))
-    return artifact ?? null;
+  if (!stats) return null;
+  const artifact = readArtifact(path);
+  if (artifact) return artifact;
+  // Another process removed or replaced what was there.
+  if (stampOf(statOf(path)) !== stampOf(stats)) return occupantOf(path);
+  if (stats.isDirectory() && readdirSync(path).length === 0) return null;
   throw new ForeignFilesError(`${path} exists and is not a snapshot`, "Choose another name, or move it away.");
 }
 

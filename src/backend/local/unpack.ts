@@ -9,12 +9,13 @@ import { checkIntegrity } from "../../artifact/integrity.js";
 import type { Layer, Manifest } from "../../artifact/manifest.js";
 import { convert, isFlat, type Origin } from "../../artifact/origin.js";
 import { passOver } from "../../artifact/pass.js";
-import { flatten, type OpenLayer } from "../../disk/layers.js";
+import type { OpenLayer } from "../../disk/layers.js";
 import { withSources } from "../../disk/source-file.js";
 import type { Staging } from "../../disk/staging.js";
 import type { Home } from "../../msb/home.js";
 import { openOmittedLayers } from "./bases.js";
 import type { LoadOptions } from "./contract.js";
+import { flatDisk } from "./read-disk.js";
 import { seal, stageFolder } from "./store.js";
 
 /** An archive's snapshot whose disk has passed its checks. */
@@ -24,10 +25,12 @@ export interface Unpacked {
   readonly file: string | null;
   /** The Merkle root, if layers had to be flattened. */
   readonly flatRoot: string | null;
+  /** Every layer has a recorded hash, and passed it. */
+  readonly proven: boolean;
 }
 
-export interface Sealed {
-  readonly folder: string;
+/** A snapshot's description in the format that we write. */
+export interface Described {
   readonly manifest: Manifest;
   readonly origin: Origin | null;
   readonly notes: readonly string[];
@@ -43,41 +46,46 @@ export function unpack(
   const { manifest } = archived;
   checkPortable(manifest, archived.name ?? manifest.digest);
   return withSources(async (sources) => {
-    const opened: OpenLayer[] = [];
+    const verify = options.verify !== false;
+    let proven = verify && manifest.layers.every((layer) => layer.integrity);
+    const layers: OpenLayer[] = [];
     for (const each of archived.layers) {
       const { layer, member, transport } = each;
       if (!member) continue;
       if (delta) checkRebuilt(delta, manifest, each);
-      const settled = options.verify === false || checkContent(each, member) || transport === "matches";
-      if (!member.file || (isFlat(manifest) && (settled || !layer.integrity))) continue;
-      const file = await sources.open(member.file, options.signal);
-      opened.push({ ...file, format: layer.format });
-      // A SHA costs the disk's whole size, so it runs only when nothing else vouches for these bytes.
-      if (!settled && layer.integrity)
-        await checkIntegrity(file, layer.integrity, `The archive's ${member.path}`, options);
+      const unchecked = verify && !checkContent(each, member) ? layer.integrity : null;
+      // A SHA costs the disk's whole size. It is spared if the bytes are those that were saved, and stay as they are.
+      if (isFlat(manifest) && (!unchecked || transport === "matches")) {
+        proven &&= !unchecked;
+        continue;
+      }
+      const file = await sources.open(member.file as string, options.signal);
+      layers.push({ ...file, format: layer.format });
+      if (unchecked) await checkIntegrity(file, unchecked, `The archive's ${member.path}`, options);
     }
     const base = await openOmittedLayers(home, archived, sources, options);
-    if (isFlat(manifest) && !base) return { archived, file: archived.layers[0]?.member?.file ?? null, flatRoot: null };
+    if (isFlat(manifest) && !base)
+      return { archived, proven, file: archived.layers[0]?.member?.file ?? null, flatRoot: null };
 
     const file = staging.newPath();
-    const disk = await flatten(opened, options.signal, base);
+    const disk = await flatDisk({ manifest, layers }, options.signal, base);
     const { root } = await passOver(disk, { phase: "flattening", hash: true, copyTo: file }, options);
-    return { archived, file, flatRoot: root };
+    return { archived, proven, file, flatRoot: root };
   });
 }
 
 /** `parent` is the digest that a converted descriptor will name. */
-export async function sealUnpacked(
-  { archived, flatRoot }: Unpacked,
-  disk: string,
-  parent: string | null,
-  staging: Staging,
-): Promise<Sealed> {
-  const source = archived.manifest;
-  const { manifest, origin, notes } =
-    source.generation === "0.6" ? { ...archived, notes: [] } : convert(source, parent, flatRoot);
+export function describeUnpacked({ archived, flatRoot, proven }: Unpacked, parent: string | null): Described {
+  const { manifest, origin } = archived;
+  return manifest.generation === "0.6"
+    ? { manifest, origin, notes: [] }
+    : convert(manifest, parent, proven ? flatRoot : null);
+}
+
+/** Gives the complete folder. */
+export async function sealUnpacked({ manifest, origin }: Described, disk: string, staging: Staging): Promise<string> {
   const folder = await stageFolder(staging);
   await rename(disk, join(folder, (manifest.layers[0] as Layer).file));
   await seal(folder, manifest, origin);
-  return { folder, manifest, origin, notes };
+  return folder;
 }

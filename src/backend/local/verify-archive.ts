@@ -21,7 +21,7 @@ export function checkArchive(
   options: CheckOptions,
 ): Promise<CheckReport> {
   return withSources(async (sources) => {
-    const deltaBase: ReceivePlan["deltaBase"] = (digest) => openDeltaBase(home, digest, sources, options.signal);
+    const deltaBase: ReceivePlan["deltaBase"] = (delta) => openDeltaBase(home, delta, sources, options.signal);
     const plan = { phase: "verifying", hashes: "all", destination: NOWHERE, deltaBase } as const;
     let reception = await receive(archive, plan, options);
     if (missedSha(contentsOf(reception)) && typeof archive === "string" && statSync(archive).isFile()) {
@@ -45,7 +45,7 @@ export function checkArchive(
         const { integrity } = layer;
         if (reception.delta) checkRebuilt(reception.delta, manifest, each);
         const where = member?.path ?? `${layer.file} in the base`;
-        const proven = (!member || (integrity && checkContent(each, member))) && integrity;
+        const proven = (!member || checkContent(each, member)) && integrity;
         if (proven) checked.push(`${where}, against ${proven.algorithm} ${proven.digest}`);
         else
           notChecked.push(
