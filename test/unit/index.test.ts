@@ -23,12 +23,10 @@ test("a snapshot is found by name, path, digest and prefix", async () => {
 });
 
 test("a prefix of two digests is refused", async () => {
-  const firstDigits = new Set();
-  for (let index = 0; ; index++) {
-    const prefix = (await makeSnapshot(`s${index}`)).digest.slice(0, 8);
-    if (firstDigits.has(prefix)) return await expect(Snapshot.open(prefix)).rejects.toThrow(InvalidArgumentError);
-    firstDigits.add(prefix);
-  }
+  const prefixes: string[] = [];
+  while (new Set(prefixes).size === prefixes.length)
+    prefixes.push((await makeSnapshot(`s${prefixes.length}`)).digest.slice(0, 8));
+  await expect(Snapshot.open(prefixes.at(-1))).rejects.toThrow(InvalidArgumentError);
 });
 
 test("list filters by every label given, newest first", async () => {
