@@ -59,7 +59,7 @@ export interface ListOptions {
   readonly labels?: Readonly<Record<string, string>>;
 }
 
-export interface RemoveOptions {
+export interface RemoveOptions extends Pick<OperationOptions, "signal"> {
   /** Remove it even though other snapshots name it as their parent. */
   readonly force?: boolean;
 }

@@ -9,6 +9,7 @@ import { registerPrune } from "./commands/prune.js";
 import { registerReindex } from "./commands/reindex.js";
 import { registerRemove } from "./commands/remove.js";
 import { registerSave } from "./commands/save.js";
+import { registerServe } from "./commands/serve.js";
 import { registerTree } from "./commands/tree.js";
 import { registerVerify } from "./commands/verify.js";
 import { errorJson, EXIT, exitWith, reportError } from "./exit.js";
@@ -33,6 +34,7 @@ const COMMANDS = [
   registerRemotes,
   registerProfiles,
   registerWorkspaces,
+  registerServe,
 ];
 
 const program = acceptLogLevels(new Command("msbsnap"))

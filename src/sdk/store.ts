@@ -11,7 +11,7 @@ import type {
 import { threading } from "../disk/threading.js";
 import { explained, MsbsnapError } from "../errors.js";
 import type { Home } from "../msb/home.js";
-import { type SnapshotRef, withHome, withLocalTarget } from "./target.js";
+import { type SnapshotRef, withHome, withLocalTarget, withTarget } from "./target.js";
 
 /** A snapshot, the path of an archive, or an archive as a stream. */
 export type Subject = SnapshotRef | AsyncIterable<Uint8Array>;
@@ -46,9 +46,12 @@ export async function* checkStore(opts: CheckOptions = {}): AsyncGenerator<Store
 
 /** Describes a snapshot, even a damaged one, or the snapshot in an archive. */
 export function inspectSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<SnapshotRecord> {
-  return withSubject("inspect", subject, async (home, target) =>
-    (await import("../backend/local/verify.js")).inspect(home, target, opts),
-  );
+  const locally = (): Promise<SnapshotRecord> =>
+    withSubject("inspect", subject, async (home, target) =>
+      (await import("../backend/local/verify.js")).inspect(home, target, opts),
+    );
+  if (isStream(subject)) return locally();
+  return withTarget(subject, (backend, target) => (backend.kind === "local" ? locally() : backend.open(target)));
 }
 
 /** `Snapshot.listDir` as plain data, with damaged snapshots too. */
@@ -84,6 +87,11 @@ function withSubject<Result>(
   subject: Subject,
   work: (home: Home, subject: Target | ArchiveInput) => Promise<Result>,
 ): Promise<Result> {
-  const isStream = typeof subject === "object" && Symbol.asyncIterator in subject;
-  return isStream ? withHome(operation, (home) => work(home, subject)) : withLocalTarget(operation, subject, work);
+  return isStream(subject)
+    ? withHome(operation, (home) => work(home, subject))
+    : withLocalTarget(operation, subject, work);
+}
+
+function isStream(subject: Subject): subject is AsyncIterable<Uint8Array> {
+  return typeof subject === "object" && subject !== null && Symbol.asyncIterator in subject;
 }
