@@ -1,5 +1,5 @@
 // What `files` and `diff` share. Either may print hundreds of thousands of lines.
-import { hasCode, type FileEntry } from "../sdk/index.js";
+import type { FileEntry } from "../sdk/index.js";
 import { bar, type Session } from "./session.js";
 import { formatBytes, printable } from "./text.js";
 
@@ -41,8 +41,8 @@ export async function pour(
   const { pipeline } = process.getBuiltinModule("node:stream/promises");
   bar.clear();
   await pipeline(source, process.stdout, { end: false, signal }).catch((error: unknown) => {
-    // A reader that has seen enough, as `head` has, is no failure.
-    if (!hasCode(error, "EPIPE")) throw error;
+    // Faults of stdout itself, such as a reader that has seen enough, are dealt with for all commands alike.
+    if (!(error instanceof Error && "syscall" in error && error.syscall === "write")) throw error;
   });
 }
 

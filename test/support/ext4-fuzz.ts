@@ -2,7 +2,8 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { openFile } from "../../src/backend/local/contents/read.js";
 import { MsbsnapError } from "../../src/errors.js";
-import { BLOCK, diff, list, readAt, readerOf, unusedOn } from "./ext4.js";
+import { readAt } from "./disks.js";
+import { BLOCK, diff, list, readerOf, unusedOn } from "./ext4.js";
 
 /**
  * Damages a few bytes of `blocks` at a time, on top of `base`, and reads all there is. Each attempt has to end, in a

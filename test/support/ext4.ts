@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { closeSync, openSync, readFileSync, readSync, statSync, writeSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { decompress } from "zstd-napi";
 import { diffLayers } from "../../src/backend/local/contents/diff.js";
@@ -7,6 +7,7 @@ import { listLayer } from "../../src/backend/local/contents/list.js";
 import { chunksOf, openFile } from "../../src/backend/local/contents/read.js";
 import { findUnused } from "../../src/disk/ext4/unused.js";
 import type { DiskReader, Extent } from "../../src/disk/extents.js";
+import { PINNED_IMAGE, readAt } from "./disks.js";
 import { fixture, tempDir } from "./home.js";
 import { must, BIN } from "./process.js";
 
@@ -20,27 +21,6 @@ export function guestDisk(state: "clean" | "crashed") {
   return join(dir, "upper.ext4");
 }
 
-function withFile<T>(file: string, flags: string, use: (fd: number) => T) {
-  const fd = openSync(file, flags);
-  try {
-    return use(fd);
-  } finally {
-    closeSync(fd);
-  }
-}
-
-export function readAt(file: string, offset: number, length: number) {
-  const bytes = Buffer.alloc(length);
-  withFile(file, "r", (fd) => readSync(fd, bytes, 0, length, offset));
-  return bytes;
-}
-
-export const writeAt = (file: string, offset: number, bytes: Buffer) =>
-  withFile(file, "r+", (fd) => writeSync(fd, bytes, 0, bytes.length, offset));
-
-export const flipByte = (file: string, offset: number) =>
-  writeAt(file, offset, Buffer.of(readAt(file, offset, 1)[0] ^ 0xff));
-
 /** Reads `file` with the bytes in `patches` replaced. It fails on a read that a real disk would refuse. */
 export function readerOf(file: string, patches = new Map<number, number>()): DiskReader {
   const { size } = statSync(file);
@@ -49,7 +29,7 @@ export function readerOf(file: string, patches = new Map<number, number>()): Dis
     async read(target, offset) {
       if (!Number.isSafeInteger(offset) || offset < 0 || offset + target.length > size)
         throw new RangeError(`read of ${target.length} at ${offset}`);
-      withFile(file, "r", (fd) => readSync(fd, target, 0, target.length, offset));
+      readAt(file, offset, target.length).copy(target);
       for (const [at, byte] of patches) if (at >= offset && at < offset + target.length) target[at - offset] = byte;
     },
   };
@@ -72,8 +52,6 @@ export async function cat(disk: DiskReader, path: string) {
   return Buffer.concat(chunks);
 }
 
-export const ANY_IMAGE = `localhost/tiny:test@sha256:${"ab".repeat(32)}`;
-
 /** Captures a disk file through the CLI, outside any home. Gives the snapshot's path. */
 export async function snapshotOf(disk: string, ...flags: string[]) {
   const dir = tempDir();
@@ -84,7 +62,7 @@ export async function snapshotOf(disk: string, ...flags: string[]) {
     "--from-disk",
     disk,
     "--image",
-    ANY_IMAGE,
+    PINNED_IMAGE,
     "--dest-dir",
     dir,
     ...flags,

@@ -6,7 +6,7 @@ import { diffSnapshots, listFiles, readFile } from "../../src/sdk/index.js";
 import { snapshotOf } from "../support/ext4.js";
 import { tempDir } from "../support/home.js";
 import { copyOf, debugfs, makeDisk, mounted } from "../support/mounted.js";
-import { BIN, cli, cliJson, must } from "../support/process.js";
+import { BIN, cli, cliJson, must, run } from "../support/process.js";
 
 const ESCAPES = "a\u001b[2Jb\nc";
 const LONG_AGO = new Date("2001-02-03T04:05:06.789Z");
@@ -225,6 +225,17 @@ describe("the commands", () => {
     const env = { NODE: process.execPath, BIN, REF: first, FILE: `/odd/${ESCAPES}` };
     const shown = await must("script", ["-qec", '"$NODE" "$BIN" cat "$REF" "$FILE"', "/dev/null"], { env });
     expect(shown).toContain("a\\u001b[2Jb\r\nc\r\n");
+  });
+
+  test("say once that the output is full", async () => {
+    const { status, stderr } = await run("sh", [
+      "-c",
+      '"$0" "$1" cat "$2" /kept >/dev/full',
+      process.execPath,
+      BIN,
+      first,
+    ]);
+    expect([status, stderr.match(/ENOSPC/g)]).toEqual([1, ["ENOSPC"]]);
   });
 
   test("stop quietly when the reader of the output does", async () => {

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Snapshot } from "../../src/sdk/index.js";
-import { ANY_IMAGE } from "../support/ext4.js";
+import { PINNED_IMAGE } from "../support/disks.js";
 import { tempDir } from "../support/home.js";
 import { copyOf, crash, makeDisk, mounted, survey, syncPath } from "../support/mounted.js";
 import { must } from "../support/process.js";
@@ -54,7 +54,11 @@ describe.each([
     const dir = fs.mkdtempSync(join(how === "reflink" ? sharing : tempDir(), "in-"));
     const source = join(dir, "source");
     await must("cp", ["--sparse=always", disk, source]);
-    const snapshot = await Snapshot.builder("it").fromDisk(source, ANY_IMAGE).destDir(dir).recordIntegrity().create();
+    const snapshot = await Snapshot.builder("it")
+      .fromDisk(source, PINNED_IMAGE)
+      .destDir(dir)
+      .recordIntegrity()
+      .create();
     const captured = join(snapshot.path, "upper.ext4");
 
     expect((await must("filefrag", ["-v", captured])).includes("shared")).toBe(how === "reflink");

@@ -2,7 +2,8 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { BLOCK, cat, list, provenUnused, readerOf, writeAt } from "../support/ext4.js";
+import { writeAt } from "../support/disks.js";
+import { BLOCK, cat, list, provenUnused, readerOf } from "../support/ext4.js";
 import { copyOf, crash, makeDisk, mounted, sha256, survey, syncPath } from "../support/mounted.js";
 import { must, run } from "../support/process.js";
 

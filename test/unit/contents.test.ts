@@ -1,15 +1,14 @@
 import { statSync } from "node:fs";
-import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { diffSnapshots, listFiles, readFile, Snapshot } from "../../src/sdk/index.js";
-import { ANY_IMAGE, BLOCK, flipByte, guestDisk, readAt, snapshotOf } from "../support/ext4.js";
+import { diskOf, flipBit, PINNED_IMAGE, readAt } from "../support/disks.js";
+import { BLOCK, guestDisk, snapshotOf } from "../support/ext4.js";
 import { fixture } from "../support/home.js";
 import { cli, cliJson } from "../support/process.js";
 
 const SECRET_BLOCK = 33797;
 const holdsSecret = (disk: string) => readAt(disk, SECRET_BLOCK * BLOCK, BLOCK).includes("DELETED-SECRET-MARKER");
-const diskOf = (snapshot: string) => join(snapshot, "upper.ext4");
 
 let [source, clean, crashed] = ["", "", ""];
 beforeAll(async () => {
@@ -21,12 +20,12 @@ beforeAll(async () => {
 describe("create", () => {
   test("leaves deleted data behind, unless the copy is to be exact, and never changes the source", async () => {
     const before = statSync(source, { bigint: true }).mtimeNs;
-    expect(holdsSecret(diskOf(clean))).toBe(false);
-    expect(holdsSecret(diskOf(await snapshotOf(source, "--exact")))).toBe(true);
+    expect(holdsSecret(diskOf({ path: clean }))).toBe(false);
+    expect(holdsSecret(diskOf({ path: await snapshotOf(source, "--exact") }))).toBe(true);
 
-    const builder = (name: string) => Snapshot.builder(name).fromDisk(source, ANY_IMAGE).recordIntegrity();
+    const builder = (name: string) => Snapshot.builder(name).fromDisk(source, PINNED_IMAGE).recordIntegrity();
     const [trimmed, exact] = [await builder("trimmed").create(), await builder("exact").exact().create()];
-    expect([trimmed, exact].map((snapshot) => holdsSecret(diskOf(snapshot.path)))).toEqual([false, true]);
+    expect([trimmed, exact].map((snapshot) => holdsSecret(diskOf(snapshot)))).toEqual([false, true]);
     expect(await diffSnapshots(exact, trimmed)).toEqual([]);
     expect((await trimmed.verify()).upper.kind).toBe("verified");
 
@@ -36,11 +35,11 @@ describe("create", () => {
 
   test("copies a disk that it does not understand exactly, and says why", async () => {
     const disk = guestDisk("clean");
-    flipByte(disk, 33026 * BLOCK + 500);
-    const { status, stdout, stderr } = await cli(["create", "odd", "--from-disk", disk, "--image", ANY_IMAGE]);
+    flipBit(disk, 33026 * BLOCK + 500);
+    const { status, stdout, stderr } = await cli(["create", "odd", "--from-disk", disk, "--image", PINNED_IMAGE]);
     expect(status).toBe(0);
     expect(stderr).toContain("block group 1 has a bitmap that fails its checksum");
-    expect(holdsSecret(diskOf(stdout.trimEnd().split("\n").at(-1) as string))).toBe(true);
+    expect(holdsSecret(diskOf({ path: stdout.trimEnd().split("\n").at(-1) as string }))).toBe(true);
   });
 });
 
@@ -105,7 +104,7 @@ describe("the commands", () => {
 
   test("report a corrupt filesystem as damage", async () => {
     const snapshot = await snapshotOf(source);
-    flipByte(diskOf(snapshot), 17158 * BLOCK + 40);
+    flipBit(diskOf({ path: snapshot }), 17158 * BLOCK + 40);
     const stderr = expect.stringContaining("inode 11 has a block that fails its checksum");
     expect(await cli(["files", snapshot])).toMatchObject({ status: 4, stderr });
   });

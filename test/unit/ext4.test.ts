@@ -1,11 +1,13 @@
 import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
+import { crc, crcAround, crcWord, FIRST_SEED } from "../../src/disk/ext4/checksum.js";
 import { decodeName } from "../../src/disk/ext4/names.js";
 import { Pace } from "../../src/disk/ext4/pace.js";
 import { findUnused } from "../../src/disk/ext4/unused.js";
 import { clip, type Extent } from "../../src/disk/extents.js";
 import { fuzzReader, range } from "../support/ext4-fuzz.js";
-import { BLOCK, cat, guestDisk, list, provenUnused, readAt, readerOf, unusedOn } from "../support/ext4.js";
+import { readAt } from "../support/disks.js";
+import { BLOCK, cat, guestDisk, list, provenUnused, readerOf, unusedOn } from "../support/ext4.js";
 
 // Where things lie on the two guests' disks, by dumpe2fs and debugfs.
 const JOURNAL = 774;
@@ -101,6 +103,32 @@ describe("random damage gives a result or a clear error", () => {
     const { read, refused } = await fuzzReader(disks[state], [...targets], 150, new Map(base));
     expect(Math.min(read, refused)).toBeGreaterThan(0);
   });
+});
+
+test("nonsense under good checksums never costs a file its block", async () => {
+  const HELLO = blocks(33795);
+  expect(String(readAt(disks.clean, HELLO.offset, 6))).toBe("hello\n");
+  const original = readAt(disks.clean, 0, at(2));
+  const seed = crc(FIRST_SEED, original.subarray(1024 + 0x68, 1024 + 0x78));
+  const field = fc.oneof(fc.integer({ min: 1024, max: 1024 + 0x160 }), fc.integer({ min: at(1), max: at(1, 127) }));
+  const patch = fc.tuple(fc.noBias(field), fc.constantFrom(0, 1, 2, 0x10, 0x80, 0xff));
+
+  const outcomes = new Set<string>();
+  const property = fc.asyncProperty(patch, async ([offset, byte]) => {
+    const head = Buffer.from(original).fill(byte, offset, offset + 1);
+    head.writeUInt32LE(crc(FIRST_SEED, head.subarray(1024, 2044)), 2044);
+    for (const group of [0, 1]) {
+      const descriptor = head.subarray(at(1, group * 64), at(1, group * 64 + 64));
+      descriptor.writeUInt16LE(crcAround(crcWord(seed, group), descriptor, 0x1e, 2) & 0xffff, 0x1e);
+    }
+    const result = await unusedOn(
+      readerOf(disks.clean, new Map([...head.entries()].filter(([i, b]) => b !== original[i]))),
+    );
+    outcomes.add(Object.keys(result)[0]);
+    if ("unused" in result) expect([blocks(0, 2), HELLO].flatMap((kept) => clip(result.unused, kept))).toEqual([]);
+  });
+  await fc.assert(property, { seed: 1, numRuns: Number(process.env.FUZZ_RUNS ?? 400) });
+  expect(outcomes.size).toBe(2);
 });
 
 test("every file name has a text of its own", () => {
