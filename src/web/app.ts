@@ -3,7 +3,7 @@ import { type Handler, Hono } from "hono";
 import type { Builds } from "./builds.js";
 import { Downloads } from "./downloads.js";
 import { reported, RequestError, statusOf } from "./errors.js";
-import { holdersOnly, ownPageOnly, smallBodiesOnly, strictHeaders } from "./guards.js";
+import { holdersOnly, ownPageOnly, strictHeaders } from "./guards.js";
 import type { Env } from "./http.js";
 import { snapshotRoutes } from "./snapshots.js";
 import { workspaceRoutes } from "./workspaces.js";
@@ -20,7 +20,7 @@ export function createApp(token: string, builds: Builds): Hono<Env> {
     return next();
   });
   app.use(strictHeaders, ownPageOnly);
-  app.use("/api/*", holdersOnly(token), smallBodiesOnly);
+  app.use("/api/*", holdersOnly(token));
 
   app.route("/api/snapshots", snapshotRoutes(downloads));
   app.route("/api/workspaces", workspaceRoutes(builds));

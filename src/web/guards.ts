@@ -1,6 +1,5 @@
 // A setup script is code execution, so a request has to come from this machine, this page and the token's holder.
 import type { MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
 import { timingSafeEqual } from "hono/utils/buffer";
 import { RequestError } from "./errors.js";
@@ -27,16 +26,6 @@ export function holdersOnly(token: string): MiddlewareHandler {
     throw new RequestError(401, "unauthorized", "The token is missing or wrong", hint);
   };
 }
-
-/** Room for the largest recipe with every character escaped. */
-export const smallBodiesOnly: MiddlewareHandler = bodyLimit({
-  maxSize: 1024 * 1024,
-  onError(c) {
-    // The rest of the body is never read, so the connection cannot carry another request.
-    c.header("Connection", "close");
-    throw new RequestError(413, "limit_exceeded", "The request's body is larger than 1 MiB", "Send less.");
-  },
-});
 
 export const strictHeaders: MiddlewareHandler = secureHeaders({
   contentSecurityPolicy: {

@@ -7,9 +7,11 @@ import * as v from "valibot";
 import { parseJson, validated } from "../json.js";
 import { InvalidArgumentError, type OperationOptions, type Progress } from "../sdk/index.js";
 import { type EventJson, EVENTS_TYPE } from "./contract.js";
-import { reported } from "./errors.js";
+import { reported, RequestError } from "./errors.js";
 
 const PROGRESS_INTERVAL_MS = 100;
+/** Room for the largest recipe with every character escaped. */
+const MAX_BODY_BYTES = 1024 * 1024;
 
 export interface Env {
   Bindings: HttpBindings;
@@ -22,13 +24,31 @@ export async function bodyOf<Schema extends v.GenericSchema>(
   c: Context<Env>,
   schema: Schema,
 ): Promise<v.InferOutput<Schema>> {
-  const bytes = new Uint8Array(await c.req.arrayBuffer());
+  const bytes = await bytesOf(c);
   try {
     return validated(schema, bytes.length === 0 ? {} : parseJson(bytes));
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
     throw new InvalidArgumentError(`The request's body is not valid: ${error.message}`, "See docs/dashboard.md.");
   }
+}
+
+/** Hono's own limit works only when its adapter may replace the global `Request`. */
+async function bytesOf(c: Context<Env>): Promise<Buffer> {
+  const checkSize = (size: number): void => {
+    if (size <= MAX_BODY_BYTES) return;
+    // The rest is never read, so the connection cannot carry another request.
+    c.header("Connection", "close");
+    throw new RequestError(413, "limit_exceeded", "The request's body is larger than 1 MiB", "Send less.");
+  };
+  checkSize(Number(c.req.header("Content-Length") ?? 0));
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of c.env.incoming.iterator({ destroyOnReturn: false })) {
+    checkSize((size += chunk.length));
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
 }
 
 /** Sends the chunks only as fast as the client reads them. If they fail, the connection is cut rather than ended. */

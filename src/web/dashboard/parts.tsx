@@ -5,14 +5,14 @@ import { formatBytes, printable } from "../../cli/text.js";
 import type { ProgressJson } from "../contract.js";
 import type { Loaded } from "./load.js";
 
-export type Tone = "good" | "warn" | "bad" | "busy" | "plain";
+type Tone = "good" | "warn" | "bad" | "busy" | "plain";
 
 interface Parent {
   children?: ComponentChildren;
 }
 
-export function count(amount: number, noun: string): string {
-  return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
+export function localTime(time: string): string {
+  return new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 }
 
 export function Badge({ tone, children }: Parent & { tone: Tone }): VNode {
@@ -22,7 +22,7 @@ export function Badge({ tone, children }: Parent & { tone: Tone }): VNode {
 export function Age({ time }: { time: string }): VNode {
   const elapsed = Date.now() - Date.parse(time);
   return (
-    <time dateTime={time} title={new Date(time).toLocaleString()}>
+    <time dateTime={time} title={localTime(time)}>
       {elapsed < 60_000 ? "just now" : `${ms(elapsed)} ago`}
     </time>
   );

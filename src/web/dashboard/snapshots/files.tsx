@@ -5,7 +5,7 @@ import type { FileJson, SnapshotJson } from "../../contract.js";
 import { request, textOf } from "../api.js";
 import { useAction, useLoad } from "../load.js";
 import { LongList } from "../long-list.js";
-import { Await, Badge, Code, Empty, Facts, Problem, SizeBar, TextBlock } from "../parts.js";
+import { Await, Badge, Code, Empty, Facts, localTime, Problem, SizeBar, TextBlock } from "../parts.js";
 import { hrefOf } from "./names.js";
 
 const PREVIEW_CHARACTERS = 100_000;
@@ -17,7 +17,7 @@ export function Files({ snapshot, path }: { snapshot: SnapshotJson; path: string
   return (
     <>
       <nav class="crumbs" aria-label="Path">
-        <a href={hrefOf(snapshot, "files")}>root</a>
+        <a href={hrefOf(snapshot, "files")}>All files</a>
         {names.map((name, index) => (
           <Fragment key={index}>
             <span aria-hidden="true">/</span>
@@ -87,7 +87,7 @@ function File({ snapshot, file }: { snapshot: SnapshotJson; file: FileJson }): V
           ["Type", file.type === "file" ? `File, ${formatBytes(file.sizeBytes)}` : file.type],
           ["Points to", file.target && <Code text={file.target} />],
           ["Mode and owner", <Code text={`${file.mode.toString(8).padStart(4, "0")} ${file.uid}:${file.gid}`} />],
-          ["Modified", new Date(file.modifiedAt).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" })],
+          ["Modified", localTime(file.modifiedAt)],
         ]}
       />
       {file.type === "file" && <Content snapshot={snapshot} path={file.path} />}

@@ -3,7 +3,7 @@ import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatBytes } from "../../../cli/text.js";
 import type { SnapshotJson } from "../../contract.js";
 import { LongList, ROW_HEIGHT } from "../long-list.js";
-import { Age, Badge, count, Empty, SizeBar } from "../parts.js";
+import { Age, Badge, Empty, SizeBar } from "../parts.js";
 import { layOut, type Placed } from "./layout.js";
 import { hrefOf, titleOf } from "./names.js";
 
@@ -43,12 +43,12 @@ export function Graph({ snapshots, open, tab }: Props): VNode {
           type="search"
           aria-label="Filter snapshots"
           aria-keyshortcuts="/"
-          placeholder="Filter by name, label, image or digest"
+          placeholder="Filter snapshots"
           value={filter}
           onInput={(event) => setFilter(event.currentTarget.value)}
         />
         <span class="muted" role="status">
-          {count(rows.length, "snapshot")} · {formatBytes(total)}
+          {rows.length.toLocaleString("en")} {rows.length === 1 ? "snapshot" : "snapshots"} · {formatBytes(total)}
         </span>
       </div>
       {rows.length === 0 ? (

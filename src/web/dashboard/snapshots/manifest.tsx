@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { formatBytes } from "../../../cli/text.js";
 import type { SnapshotJson } from "../../contract.js";
-import { Badge, Code, Facts } from "../parts.js";
+import { Badge, Code, Facts, localTime } from "../parts.js";
 import { hrefOf, titleOf } from "./names.js";
 
 export function Manifest({ snapshot, parent }: { snapshot: SnapshotJson; parent: SnapshotJson | undefined }): VNode {
@@ -18,7 +18,7 @@ export function Manifest({ snapshot, parent }: { snapshot: SnapshotJson; parent:
     <div class="view">
       <Facts
         rows={[
-          ["Created", new Date(snapshot.createdAt).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" })],
+          ["Created", localTime(snapshot.createdAt)],
           ["Parent", parent ? <a href={hrefOf(parent)}>{titleOf(parent)}</a> : (missingParent ?? "None")],
           ["Source sandbox", snapshot.sourceSandbox],
           ["Allocated", formatBytes(snapshot.allocatedBytes)],

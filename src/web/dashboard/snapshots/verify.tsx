@@ -39,7 +39,7 @@ function Report({ status, checked, notChecked, missing }: CheckJson): VNode {
     <details class={`notice ${verified ? "good" : "warn"}`}>
       <summary>
         {verified ? "Verified: the disk matches its recorded hash." : "No hash was recorded, so the disk is unchecked."}
-        {missing.length > 0 && " Something that it refers to is missing."}
+        {missing.length > 0 && " Its image or parent is not here."}
       </summary>
       <Facts
         rows={[

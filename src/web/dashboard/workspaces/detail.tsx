@@ -1,4 +1,3 @@
-import ms from "ms";
 import type { VNode } from "preact";
 import { useRef } from "preact/hooks";
 import { printable } from "../../../cli/text.js";
@@ -65,7 +64,7 @@ function Overview({ workspace, reload }: Props & { reload: () => void }): VNode 
           rows={[
             ["Snapshot", <a href={`/snapshots/${snapshot.id}`}>{printable(snapshot.name)}</a>],
             ["Built", <Age time={snapshot.generatedAt} />],
-            ["Build time", ms(snapshot.buildDurationMs, { long: true })],
+            ["Build time", `${(snapshot.buildDurationMs / 1000).toFixed(1)} s`],
             ["Profile hash", <Code text={snapshot.profileHash} />],
           ]}
         />
