@@ -1,8 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream, existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { InvalidArgumentError, Option } from "commander";
+import { Option } from "commander";
 import { FileNotFoundError, InvalidWorkspaceError, type WorkspaceRepo } from "../sdk/index.js";
+import { wholeNumber } from "./arguments.js";
 
 /** Far past what a recipe may hold, so that the SDK decides about anything close. */
 const MAX_READ_BYTES = 1024 * 1024;
@@ -19,10 +20,7 @@ export function scriptOption(): Option {
 }
 
 export function revisionOption(): Option {
-  return new Option("--revision <n>", "refuse unless the Workspace is at this revision").argParser((text) => {
-    if (!/^\d+$/.test(text)) throw new InvalidArgumentError("Expected a whole number.");
-    return Number(text);
-  });
+  return new Option("--revision <n>", "refuse unless the Workspace is at this revision").argParser(wholeNumber);
 }
 
 function parseRepo(text: string): WorkspaceRepo {

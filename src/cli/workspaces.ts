@@ -6,7 +6,13 @@ import { registerWorkspaceRemove } from "./commands/workspace-remove.js";
 import { registerWorkspaceShow } from "./commands/workspace-show.js";
 
 export function registerWorkspaces(program: Command): void {
-  const workspace = program.command("workspace").description("manage Workspaces: repositories and a setup script");
+  const workspace = program
+    .command("workspace")
+    .description("Manage Workspaces: repositories and a setup script")
+    .addHelpText(
+      "after",
+      "\nExamples:\n  msbsnap workspace add api --repo github:acme/api\n  msbsnap workspace show api",
+    );
   registerWorkspaceAdd(workspace);
   registerWorkspaceList(workspace);
   registerWorkspaceShow(workspace);

@@ -81,7 +81,7 @@ export async function resolveStage(resolver: Resolver, job: Job, options: Ensure
   try {
     return await buildOrWait(resolver, job, need, { digest: entry?.digest, failure: failure?.id }, options);
   } catch (error) {
-    if (!(options.allowStale && entry && need.reason === "floating_stale" && error instanceof BuildFailedError)) {
+    if (!(options.allowStale && !options.force && entry && error instanceof BuildFailedError)) {
       throw error;
     }
     const snapshot = await registry.fetch(entry, options);

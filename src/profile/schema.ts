@@ -87,7 +87,12 @@ const File = v.strictObject({
 
 const declarations = {
   $schema: v.optional(v.string()),
-  name: v.optional(described(v.pipe(Text, v.nonEmpty(), v.maxLength(200)), "Used in messages. It is not hashed.")),
+  name: v.optional(
+    described(
+      v.pipe(Text, v.nonEmpty("a name cannot be empty"), v.maxLength(200)),
+      "Used in messages. It is not hashed.",
+    ),
+  ),
   dependencies: list(Dependency, "npm packages, and system packages by name or by URL."),
   postinstall: list(Command, "Commands that run in order once the packages are installed."),
   files: list(File, "Files that are copied in before anything is installed. Their contents are hashed."),

@@ -72,7 +72,7 @@ export interface StatusOptions {
 export interface EnsureOptions extends StatusOptions, OperationOptions {
   /** Build even though there is a fresh snapshot. With `workspace`, only the Workspace's stage is forced. */
   readonly force?: boolean;
-  /** When the refresh of a snapshot that is merely too old fails, give that snapshot. */
+  /** When a build fails and there is an older snapshot of the same inputs, give that one. Not with `force`. */
   readonly allowStale?: boolean;
   readonly onPhase?: (phase: EnsurePhase) => void;
   /** Gets each line of the build's log as it is written. */

@@ -12,7 +12,7 @@ export const FAKE_IMAGE = "localhost/fake:test";
  * packages are only noted. A Workspace needs git and mkfs.ext4, and gets a real file system.
  *
  * FAKE_BUILDER_VERSION is the version that packages resolve to. FAKE_BUILDER_BOOT_ERROR and FAKE_BUILDER_DESTROY_ERROR
- * make those calls fail.
+ * make those calls fail. A pull copies the image cache of the home FAKE_BUILDER_REGISTRY.
  */
 export function useFakeBuilder() {
   process.env.NODE_PATH = join(ROOT, "test/support/fake-runtime");

@@ -119,10 +119,14 @@ test("a failed clone or script leaves the record as it was", async () => {
   commit(repo, {});
   await expect(again()).rejects.toMatchObject({ step: "setup script", output: expect.stringContaining("No such") });
   expect(await readBuildLog(file, { workspace: "w" })).toContain("No such");
+  await ensure(file, { force: true });
+  expect(await ensure(file, { workspace: "w", allowStale: true })).toMatchObject({
+    digest: before.snapshot.digest,
+    refreshError: expect.stringContaining("setup script"),
+  });
   rmSync(repo, { recursive: true });
   await expect(again()).rejects.toMatchObject({ step: `clone ${repo}`, output: expect.stringContaining("fatal") });
   expect(await Workspace.get("w")).toEqual(before);
-  expect((await ensure(file, { workspace: "w" })).digest).toBe(before.snapshot.digest);
 });
 
 test("a build is not recorded on a recipe that was edited meanwhile", async () => {

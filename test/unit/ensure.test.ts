@@ -24,7 +24,7 @@ import {
   StateError,
 } from "../../src/sdk/index.js";
 import { cacheFakeImage, FAKE_IMAGE, gate, shell, useFakeBuilder, writeProfile } from "../support/fake-builder.js";
-import { currentHome, fixture, tempDir } from "../support/home.js";
+import { currentHome, fixture, tempDir, useHome } from "../support/home.js";
 import { BIN, cli, cliJson, start } from "../support/process.js";
 
 const MAX_AGE = "SANDBOX_SNAPSHOT_FLOATING_MAX_AGE_MS";
@@ -165,6 +165,31 @@ describe("finding and building", () => {
     await expect(ensure(file)).rejects.toThrow(ImageNotFoundError);
     expect(await profileStatus(file)).toMatchObject({ fresh: false, profileHash: null });
     expect(fake.boots()).toEqual([]);
+  });
+
+  test("a missing image is pulled once for all callers, and a moved tag only on request", async () => {
+    const registry = tempDir();
+    vi.stubEnv("FAKE_BUILDER_REGISTRY", registry);
+    cacheFakeImage(registry);
+    useHome();
+    const file = writeProfile({ ...npm("1.3.0"), pullPolicy: "if-missing" });
+    await Promise.all([ensure(file), ensure(file), ensure(file)]);
+    cacheFakeImage(registry, "moved");
+    expect((await ensure(file)).outcome).toBe("cache_hit");
+    writeProfile({ ...npm("1.3.0"), pullPolicy: "always" }, file);
+    expect((await ensure(file)).changes).toEqual([expect.stringMatching(/^changed image/)]);
+    expect(fake.boots().map(({ pullPolicy }) => pullPolicy)).toEqual(["if-missing", "never", "always", "never"]);
+    expect(leftovers()).toEqual([]);
+  });
+
+  test("a snapshot that is loaded into another home is a hit there", async () => {
+    const file = writeProfile(npm("1.3.0"));
+    const { digest, versions } = await ensure(file);
+    const archive = join(tempDir(), "profile.tar.zst");
+    await cliJson(["save", digest, archive]);
+    cacheFakeImage(useHome());
+    await cliJson(["load", archive]);
+    expect(await ensure(file)).toMatchObject({ outcome: "cache_hit", digest, versions });
   });
 
   test("a process that a step leaves running does not hold up the build", async () => {
@@ -321,6 +346,16 @@ describe("retention", () => {
     expect(await retention(shared, edited, forced)).toEqual({ current: [2], superseded: [0, 1] });
     rmSync(a);
     expect(await retention(shared, edited, forced)).toEqual({ current: [], superseded: [0, 1] });
+  });
+
+  test("prune reclaims a superseded snapshot and spares the current one", async () => {
+    const file = writeProfile(npm("1.0.0"));
+    await ensure(file);
+    const { name } = await ensure(writeProfile(npm("2.0.0"), file));
+    for (const rule of [["--superseded"], ["--max-size", "1"]]) {
+      await cliJson(["prune", ...rule]);
+      expect(snapshots()).toEqual([name]);
+    }
   });
 
   test("profiles passed as objects replace each other only under one name", async () => {

@@ -15,12 +15,12 @@ interface Flags {
 export function registerEnsure(program: Command): void {
   defineCommand(program, {
     usage: "ensure [file]",
-    summary: "give the snapshot of a profile (default msbsnap.json), building it if need be",
+    summary: "Give the snapshot of a profile (default msbsnap.json), building it if need be",
     examples: ["ensure", "ensure ci/profile.json --json", "ensure --workspace api", "ensure --dry-run"],
   })
     .option("--workspace <name>", "give the snapshot of this Workspace, built on the profile's")
     .option("-f, --force", "build even though there is a fresh snapshot")
-    .option("--allow-stale", "use the old snapshot if it is merely too old and its refresh fails")
+    .option("--allow-stale", "if the build fails, use an older snapshot of the same inputs")
     .option("--remote <remote>", "with REDIS_URL, where the fleet keeps its snapshots (default: $MSBSNAP_REMOTE)")
     .addOption(new Option("--dry-run", "say whether it would build, and why").conflicts(["force", "allowStale"]))
     .option("-q, --quiet", "print no progress and no build log")

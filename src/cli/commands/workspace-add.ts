@@ -6,7 +6,7 @@ import { defineCommand, sessionFor } from "../session.js";
 export function registerWorkspaceAdd(parent: Command): void {
   defineCommand(parent, {
     usage: "add <name>",
-    summary: "add a Workspace",
+    summary: "Add a Workspace",
     examples: [
       "workspace add api --repo github:acme/api --setup-script setup.sh",
       "workspace add docs --repo ./docs --repo 'git@example.com:acme/theme.git#v2'",

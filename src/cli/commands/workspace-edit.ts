@@ -13,7 +13,7 @@ interface Flags {
 export function registerWorkspaceEdit(parent: Command): void {
   defineCommand(parent, {
     usage: "edit <name>",
-    summary: "change a Workspace; --repo replaces all its repositories",
+    summary: "Change a Workspace; --repo replaces all its repositories",
     examples: ["workspace edit api --setup-script setup.sh", "workspace edit api --name backend"],
   })
     .option("--name <name>", "a new name")

@@ -5,7 +5,7 @@ import { defineCommand, sessionFor } from "../session.js";
 import { shortDigest, table } from "../text.js";
 
 export function registerWorkspaceList(parent: Command): void {
-  defineCommand(parent, { usage: "list", summary: "list Workspaces", examples: ["workspace list --json"] })
+  defineCommand(parent, { usage: "list", summary: "List Workspaces", examples: ["workspace list --json"] })
     .alias("ls")
     .action(async (flags: object) => {
       const workspaces = await Workspace.list();

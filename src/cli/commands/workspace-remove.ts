@@ -6,7 +6,7 @@ import { defineCommand, sessionFor } from "../session.js";
 export function registerWorkspaceRemove(parent: Command): void {
   defineCommand(parent, {
     usage: "remove <name>",
-    summary: "remove a Workspace; its snapshots stay",
+    summary: "Remove a Workspace; its snapshots stay",
     examples: ["workspace rm api"],
   })
     .alias("rm")

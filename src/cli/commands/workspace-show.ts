@@ -7,7 +7,7 @@ import { table } from "../text.js";
 export function registerWorkspaceShow(parent: Command): void {
   defineCommand(parent, {
     usage: "show <name>",
-    summary: "show a Workspace, its snapshot and each checkout's AGENTS.md",
+    summary: "Show a Workspace, its snapshot and each checkout's AGENTS.md",
     examples: ["workspace show api"],
   }).action(async (reference: string, flags: object) => {
     const workspace = await Workspace.get(reference);

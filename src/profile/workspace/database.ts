@@ -33,7 +33,7 @@ export async function transact<Result>(
   if (!existsSync(file)) appendFileSync(file, "", { mode: PRIVATE_FILE });
 
   const attempt = (): Result => {
-    // SQLite's own wait would block the event loop.
+    // SQLite's own wait would block the event loop, so a transaction that meets another is run again whole.
     const database = openDatabase(file, { timeout: 0 });
     try {
       database.pragma("synchronous = EXTRA");
@@ -42,7 +42,7 @@ export async function transact<Result>(
           migrate(database, migrations);
           return work(database);
         })
-        .immediate();
+        .deferred();
     } finally {
       database.close();
     }

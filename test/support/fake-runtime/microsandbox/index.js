@@ -54,6 +54,9 @@ function create(name, settings) {
   note({ event: "boot", name, ...settings });
   if (process.env.FAKE_BUILDER_BOOT_ERROR) throw new Error(process.env.FAKE_BUILDER_BOOT_ERROR);
   const home = currentHome;
+  if (settings.pullPolicy !== "never") {
+    fs.cpSync(join(process.env.FAKE_BUILDER_REGISTRY, "cache"), join(home, "cache"), { recursive: true });
+  }
   const folder = join(home, "sandboxes", name);
   const guest = join(folder, "root/upper");
   fs.mkdirSync(guest, { recursive: true });
@@ -100,7 +103,7 @@ function destroy(home, name) {
   sql(home, "DELETE FROM sandbox WHERE name = ?", name);
 }
 
-exports.defaultBackendKind = () => "local";
+exports.defaultBackendInfo = () => ({ kind: "local", source: "default" });
 exports.setDefaultBackend = () => void (currentHome = process.env.MSB_HOME);
 exports.Sandbox = {
   builder(name) {
