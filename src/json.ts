@@ -9,14 +9,15 @@ import * as v from "valibot";
 export function parseJson(bytes: Uint8Array): unknown {
   if (!isUtf8(bytes) || bytes.includes(0)) throw new SyntaxError("it is not UTF-8 text");
   const text = new TextDecoder().decode(bytes);
+  let value: unknown;
   try {
-    const value: unknown = JSON.parse(text);
+    value = JSON.parse(text);
     if (JSON.stringify(value) === text) return value;
   } catch {
     // The slower parser below says where the fault is.
   }
   checkSyntax(text);
-  return JSON.parse(text);
+  return value ?? JSON.parse(text);
 }
 
 /** Checks `value` against `schema`. Throws a `SyntaxError` that names the first wrong field. */

@@ -2,10 +2,9 @@
 import { basename, dirname, join } from "node:path/posix";
 import { isDeepStrictEqual } from "node:util";
 import { parsing } from "../artifact/descriptor.js";
-import { DESCRIPTOR_FILE, LABELS_FILE, MEMBER_NAME_FILE, ORIGIN_FILE } from "../artifact/file-names.js";
+import { DESCRIPTOR_FILE, LABELS_FILE, MEMBER_NAME_FILE } from "../artifact/file-names.js";
 import { parseLabels, parseMemberName } from "../artifact/format-0.7.js";
 import { hexOf, type Layer, type Manifest } from "../artifact/manifest.js";
-import { type Origin, parseOrigin } from "../artifact/origin.js";
 import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
 import { type Entry, type Inventory, parseInventory } from "./inventory.js";
 import { convertedPath, deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";
@@ -22,7 +21,6 @@ export interface ArchivedLayer {
 export interface ArchivedSnapshot {
   readonly manifest: Manifest;
   readonly name: string | null;
-  readonly origin: Origin | null;
   readonly layers: readonly ArchivedLayer[];
 }
 
@@ -85,11 +83,9 @@ function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSn
         throw damagedArchive(`its inventory and descriptor disagree on the hash of ${path}`);
       return { layer, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
     });
-    const origin = inventory.origins.get(id) ?? null;
     return {
       manifest: withLabels(reception, descriptor, manifest),
       name: inventory.names.get(id) ?? null,
-      origin,
       layers,
     };
   });
@@ -149,8 +145,8 @@ function folderSnapshots(reception: Reception): ArchivedSnapshot[] {
     }
     const unnamed = namedForDigest || [".", manifest.id].includes(folder);
     const name = beside(reception, descriptor, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
-    const origin = beside(reception, descriptor, ORIGIN_FILE, parseOrigin);
-    return { manifest: withLabels(reception, descriptor, manifest), name, origin, layers };
+    // An origin file is passed over: nothing proves it, and it could claim another snapshot's digest.
+    return { manifest: withLabels(reception, descriptor, manifest), name, layers };
   });
 }
 
@@ -173,11 +169,8 @@ function beside<Value>(
 /** Without an inventory, the head is the one snapshot that is no other's parent. */
 function inOrderOfDescent(snapshots: readonly ArchivedSnapshot[], headId: string | undefined): ArchivedSnapshot[] {
   const byIdentity = new Map<string | null | undefined, ArchivedSnapshot>();
-  for (const snapshot of snapshots) {
-    const { manifest, origin } = snapshot;
-    for (const identity of [manifest.digest, manifest.id, ...(origin ? [origin.digest] : [])])
-      byIdentity.set(identity, snapshot);
-  }
+  for (const snapshot of snapshots)
+    byIdentity.set(snapshot.manifest.digest, snapshot).set(snapshot.manifest.id, snapshot);
   const parents = new Set(snapshots.map(({ manifest }) => byIdentity.get(manifest.parent)));
   const tips = snapshots.filter((snapshot) => !parents.has(snapshot));
   const chain = new Set<ArchivedSnapshot>();

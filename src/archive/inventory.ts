@@ -11,7 +11,6 @@ import {
   sortedByKey,
   storedIntegrity,
 } from "../artifact/manifest.js";
-import { type Origin, OriginSchema } from "../artifact/origin.js";
 import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";
 import { DELTA_REQUIREMENT } from "./delta.js";
@@ -21,7 +20,6 @@ import { TRANSPORT } from "./transport.js";
 export const MAX_INVENTORY_BYTES: number = 4 << 20;
 const LAYERED_SCHEMA = "microsandbox.snapshot-archive/1";
 const MEMBER_NAMES = "msb-snapshot-member-names";
-const ORIGINS = "msbsnap-origins-v1";
 const UNDERSTOOD = [TRANSPORT, DELTA_REQUIREMENT, "msb-snapshot-dependencies-v1"];
 
 export interface Entry {
@@ -43,12 +41,11 @@ export interface Inventory {
   readonly entries: readonly Entry[];
   /** By the same ids. */
   readonly names: ReadonlyMap<string, string>;
-  readonly origins: ReadonlyMap<string, Origin>;
 }
 
 export interface Packed {
   /** Ancestors first. */
-  readonly snapshots: ReadonlyArray<{ readonly manifest: Manifest; readonly origin: Origin | null }>;
+  readonly snapshots: ReadonlyArray<{ readonly manifest: Manifest }>;
   readonly name: string | null;
   readonly withParents: boolean;
 }
@@ -57,11 +54,6 @@ export interface Packed {
 export function inventoryText({ snapshots, name, withParents }: Packed, entries: readonly Entry[]): string {
   const isDelta = entries.some((entry) => entry.kind === "delta-header");
   const byDigest = sortedByKey(snapshots.map((snapshot) => [snapshot.manifest.digest, snapshot] as const));
-  // A child names a converted parent by its old digest, so the receiver needs that to link them.
-  const parents = new Set(snapshots.map(({ manifest }) => manifest.parent));
-  const origins = byDigest.flatMap(([digest, { origin }]) =>
-    origin && parents.has(origin.digest) ? [[digest, sortedOrigin(origin)]] : [],
-  );
   return JSON.stringify({
     schema: 1,
     artifact: "snapshot-archive",
@@ -85,7 +77,7 @@ export function inventoryText({ snapshots, name, withParents }: Packed, entries:
       transport_integrity: { algorithm: TRANSPORT, digest: entry.transport },
     })),
     protection_requirements: [],
-    extensions: origins.length > 0 ? { [ORIGINS]: Object.fromEntries(origins) } : {},
+    extensions: {},
     requires: isDelta ? [TRANSPORT, DELTA_REQUIREMENT] : [TRANSPORT],
   });
 }
@@ -109,7 +101,6 @@ const common = {
   ),
   extensions: v.object({
     [MEMBER_NAMES]: v.optional(v.record(v.string(), v.string()), {}),
-    [ORIGINS]: v.optional(v.record(Sha256, OriginSchema), {}),
   }),
   requires: v.array(v.string()),
 };
@@ -164,13 +155,7 @@ export function parseInventory(bytes: Buffer): Inventory {
             descriptor: member.descriptor_path,
             digest: member.descriptor_digest,
           }));
-    return {
-      head: stored.head,
-      snapshots,
-      entries,
-      names,
-      origins: new Map(Object.entries(stored.extensions[ORIGINS])),
-    };
+    return { head: stored.head, snapshots, entries, names };
   });
 }
 
@@ -187,8 +172,4 @@ function checkUnderstood(value: unknown): void {
     `The archive requires ${JSON.stringify(unknown).slice(1, -1).slice(0, 300)}`,
     "Load it with the program that wrote it.",
   );
-}
-
-function sortedOrigin({ digest, id, layer, parent, version }: Origin): Origin {
-  return { digest, id, layer, parent, version };
 }

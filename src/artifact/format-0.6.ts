@@ -1,5 +1,6 @@
 import { findNodeAtLocation, type Node, parseTree } from "jsonc-parser";
 import * as v from "valibot";
+import { LimitExceededError } from "../errors.js";
 import { validated } from "../json.js";
 import { DESCRIPTOR_FILE, LEGACY_FILES, PAYLOAD_FILE } from "./file-names.js";
 import {
@@ -24,6 +25,8 @@ import {
 import { canonicalTime, Timestamp } from "./timestamp.js";
 
 const MAX_EXTENSION_DEPTH = 100;
+/** Their syntax tree takes a hundred times as much. No msb writes an extension in this format. */
+const MAX_LENGTH_WITH_EXTENSIONS = 64 << 10;
 
 export const ImageSchema = v.strictObject({ ref: Word, manifest_digest: Sha256 });
 
@@ -139,6 +142,11 @@ function manifestOf(descriptor: Descriptor, extensions: string): Manifest {
 
 /** From the source text, because `JSON.parse` turns `1.0` into `1` and rounds integers past 2^53. */
 function extensionsText(source: string): string {
+  if (source.length > MAX_LENGTH_WITH_EXTENSIONS)
+    throw new LimitExceededError(
+      "A descriptor with extensions is over the limit of 64 KiB",
+      "Keep large data out of them.",
+    );
   const write = (node: Node, depth: number): string => {
     if (depth > MAX_EXTENSION_DEPTH) throw new SyntaxError('"extensions" is nested too deeply');
     const children = node.children ?? [];

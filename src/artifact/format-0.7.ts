@@ -92,7 +92,7 @@ export function parseLayered(value: unknown): Manifest {
     layers: disk ? layersOf(disk) : [],
     diskSize: disk?.virtual_size ?? null,
     obstacle: disk ? obstacleOf(root_disk.layout, requires) : "is a memory snapshot",
-    optionalExtensions: Object.keys(extensions),
+    optionalExtensions: Object.keys(extensions).toSorted(),
   };
 }
 

@@ -1,5 +1,6 @@
 import * as v from "valibot";
 import { parseJson, validated } from "../json.js";
+import { parseDescriptor } from "./descriptor.js";
 import { describe } from "./format-0.6.js";
 import { type Integrity, type Layer, type Manifest, merkleIntegrity, Sha256 } from "./manifest.js";
 
@@ -13,7 +14,7 @@ export interface Origin {
   readonly layer: string | null;
 }
 
-export const OriginSchema = v.object({
+const OriginSchema = v.object({
   version: v.literal(1),
   digest: Sha256,
   id: v.string(),
@@ -30,9 +31,10 @@ export function isFlat(manifest: Manifest): boolean {
   return manifest.generation === "0.6" || manifest.layers.at(-1)?.format === "raw";
 }
 
-export interface Conversion {
+/** A snapshot's description in the format that we write. */
+export interface Described {
   readonly manifest: Manifest;
-  readonly origin: Origin;
+  readonly origin: Origin | null;
   readonly notes: readonly string[];
 }
 
@@ -40,7 +42,7 @@ export interface Conversion {
  * Describes a legacy or 0.7 snapshot in the format that we write. `flatRoot` is the Merkle root of flattened layers,
  * given only if each passed its own hash: a root over unchecked layers would vouch for their damage.
  */
-export function convert(source: Manifest, parent: string | null, flatRoot: string | null): Conversion {
+export function convert(source: Manifest, parent: string | null, flatRoot: string | null): Described {
   const top = source.layers.at(-1) as Layer;
   const size = source.diskSize as number;
   let integrity: Integrity | null = flatRoot === null ? null : merkleIntegrity(flatRoot, size);
@@ -62,4 +64,12 @@ export function convert(source: Manifest, parent: string | null, flatRoot: strin
     notes,
     origin: { version: 1, digest: source.digest, id: source.id, parent: source.parent, layer: top.id },
   };
+}
+
+/** A descriptor of ours whose parent has been converted. msb follows a chain only by the digests in one archive. */
+export function reparent(source: Manifest, parent: string): Pick<Described, "manifest" | "notes"> {
+  // In canonical text, no free text comes before this key.
+  const text = source.text.replace(`"parent":"${source.parent}"`, `"parent":"${parent}"`);
+  const manifest = parseDescriptor(Buffer.from(text), source.digest);
+  return { manifest, notes: [`its parent was converted, so the digest ${source.digest} becomes ${manifest.digest}`] };
 }

@@ -16,6 +16,8 @@ export function toUtc(text: string): string | null {
   // Date would roll 30 February over into March.
   if (Number.isNaN(minute.getTime()) || !new Date(`${day}T${time}:00Z`).toISOString().startsWith(`${day}T`))
     return null;
+  // An offset can carry it out of the years that RFC 3339 can spell.
+  if (!/^\d{4}-/.test(minute.toISOString())) return null;
   return `${minute.toISOString().slice(0, 17)}${seconds}.${fraction.padEnd(9, "0").slice(0, 9)}Z`;
 }
 

@@ -5,7 +5,7 @@ import { appendExtent, endOf, type Extent } from "./extents.js";
 const MAGIC = 0x514649fb;
 const HEADER_BYTES = 104;
 const MAX_L1_BYTES = 32 << 20;
-const MAX_RUNS = 1 << 20;
+export const MAX_RUNS: number = 1 << 18;
 /** Lazy refcounts that are out of date, which reading does not use. */
 const DIRTY_FEATURE = 1n;
 

@@ -4,7 +4,7 @@ import type { Received } from "../../archive/receive.js";
 import { checkIntegrity } from "../../artifact/integrity.js";
 import { makeFolders, publish } from "../../disk/durable.js";
 import { withSources } from "../../disk/source-file.js";
-import { reclaim, replaceFile } from "../../disk/staging.js";
+import { replaceFile } from "../../disk/staging.js";
 import { SnapshotAlreadyExistsError, SnapshotIntegrityError, SourceChangedError } from "../../errors.js";
 import type { Home } from "../../msb/home.js";
 import { cachedImages, type Image, imageByReference, metadataFile, pinned } from "../../msb/images.js";
@@ -43,8 +43,6 @@ export async function planImage(
 
   return async () => {
     const wasCached = cachedImages(home).has(image.manifestDigest);
-    for (const folder of [".", dirname(image.vmdk), dirname(metadataFile(image.ref))])
-      await reclaim(join(home.cache, folder));
     // Another load may have brought some since.
     for (const file of absent.filter(isAbsent)) {
       await makeFolders(dirname(join(home.cache, file)));

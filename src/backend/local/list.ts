@@ -1,9 +1,10 @@
 import { statSync } from "node:fs";
+import { dirname } from "node:path";
 import { candidatesIn, groupMembers, readArtifact, type Summary } from "../../artifact/directory.js";
 import { reclaim } from "../../disk/staging.js";
 import { FileNotFoundError } from "../../errors.js";
 import { Catalog } from "../../index/catalog.js";
-import { remember } from "../../index/places.js";
+import { remember, rememberedPaths } from "../../index/places.js";
 import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import { paced } from "../../pacer.js";
@@ -27,8 +28,10 @@ export async function reindex(home: Home, folder?: string): Promise<number> {
       home,
       found.map((summary) => summary.path),
     );
-  for (const parent of new Set([home.snapshots, home.cache, path])) await reclaim(parent);
   const { all } = await loadCatalog(home, "rebuild");
+  const places = [...all.map((summary) => summary.path), ...rememberedPaths(home)].map((place) => dirname(place));
+  const caches = [home.cache, ...candidatesIn(home.cache)];
+  for (const parent of new Set([home.snapshots, path, ...places, ...caches])) await reclaim(parent);
   return (found ?? all.filter((summary) => summary.path.startsWith(`${path}/`))).length;
 }
 

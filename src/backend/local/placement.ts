@@ -114,7 +114,11 @@ export class Placement {
       const to = isHead && copy.name === null && name !== null ? join(this.folder, name) : from;
       if (to === from || !statOf(to)) return { from, to, replace: false, digest };
     }
-    if (repairs?.manifest) described = describeUnpacked(snapshot, repairs.manifest.parent);
+    if (repairs?.manifest)
+      described = {
+        ...describeUnpacked(snapshot, repairs.manifest.parent),
+        origin: repairs.origin ?? described.origin,
+      };
     const { digest } = described.manifest;
     this.#notes.push(...described.notes);
     const to = join(this.folder, repairs ? basename(repairs.path) : (name ?? hexOf(digest)));

@@ -1,7 +1,7 @@
 import { checkPortable } from "../../artifact/descriptor.js";
 import { checkDigest, shaAlgorithmOf } from "../../artifact/integrity.js";
-import { type Integrity, type Manifest, MERKLE } from "../../artifact/manifest.js";
-import { convert, isFlat, type Origin } from "../../artifact/origin.js";
+import { type Integrity, MERKLE } from "../../artifact/manifest.js";
+import { convert, type Described, isFlat, reparent } from "../../artifact/origin.js";
 import { passOver } from "../../artifact/pass.js";
 import { appendAll } from "../../disk/batch.js";
 import { blocksOf, type Disk } from "../../disk/disk.js";
@@ -11,19 +11,16 @@ import { checkLayers, flatDisk, type Opened } from "./read-disk.js";
 import { titleOf } from "./record.js";
 
 /** A snapshot of any generation, seen in the one format that we write. Its files are not changed. */
-export interface Portable {
-  readonly manifest: Manifest;
-  readonly origin: Origin | null;
+export interface Portable extends Described {
   readonly disk: Disk;
   /** The recorded Merkle root that the disk must have, unless that is not to be checked. */
   readonly expected: Integrity | null;
   readonly title: string;
-  readonly notes: readonly string[];
 }
 
 type Options = OperationOptions & { readonly verify?: boolean };
 
-/** `parent` is the digest that a converted descriptor will name. */
+/** `parent` is its parent's digest in the same archive, if that is there. */
 export async function portable(opened: Opened, parent: string | null, options: Options): Promise<Portable> {
   const source = opened.manifest;
   const title = `Snapshot ${titleOf(opened)}`;
@@ -35,8 +32,10 @@ export async function portable(opened: Opened, parent: string | null, options: O
   const disk = await flatDisk(opened, options.signal);
   const needsRoot = !isFlat(source) && options.verify !== false && source.layers.every((layer) => layer.integrity);
   const flatRoot = needsRoot ? (await passOver(disk, { phase: "flattening", hash: true }, options)).root : null;
-  const { manifest, origin, notes } =
-    source.generation === "0.6" ? { ...opened, notes: [] } : convert(source, parent, flatRoot);
+  let described: Described = { ...opened, notes: [] };
+  if (source.generation !== "0.6") described = convert(source, parent, flatRoot);
+  else if (parent !== null && parent !== source.parent) described = { ...described, ...reparent(source, parent) };
+  const { manifest, origin, notes } = described;
   const integrity = manifest.layers[0]?.integrity;
   return {
     manifest,

@@ -13,10 +13,10 @@ import { checkChildless, checkDeletable, withStoreLock } from "./store.js";
 
 const HEADLESS_GROUP = JSON.stringify({ schema: "microsandbox.snapshot-group/1", head: null });
 
-export async function remove(home: Home, target: Target, { force }: RemoveOptions): Promise<void> {
+export async function remove(home: Home, target: Target, { force, signal }: RemoveOptions): Promise<void> {
   // Once before the lock, so that a wrong name makes no home.
   await resolve(home, target, { oneCopy: true });
-  const path = await withStoreLock(home, undefined, async () => {
+  const path = await withStoreLock(home, signal, async () => {
     const artifact = await resolve(home, target, { oneCopy: true });
     checkDeletable(home, artifact);
     if (!force) checkChildless(home, await loadCatalog(home), artifact, "Remove those first, or use --force.");

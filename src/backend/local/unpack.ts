@@ -6,8 +6,8 @@ import type { DeltaHeader } from "../../archive/delta.js";
 import { checkContent, checkRebuilt } from "../../archive/proof.js";
 import { checkPortable } from "../../artifact/descriptor.js";
 import { checkIntegrity } from "../../artifact/integrity.js";
-import type { Layer, Manifest } from "../../artifact/manifest.js";
-import { convert, isFlat, type Origin } from "../../artifact/origin.js";
+import type { Layer } from "../../artifact/manifest.js";
+import { convert, type Described, isFlat } from "../../artifact/origin.js";
 import { passOver } from "../../artifact/pass.js";
 import type { OpenLayer } from "../../disk/layers.js";
 import { withSources } from "../../disk/source-file.js";
@@ -27,13 +27,6 @@ export interface Unpacked {
   readonly flatRoot: string | null;
   /** Every layer has a recorded hash, and passed it. */
   readonly proven: boolean;
-}
-
-/** A snapshot's description in the format that we write. */
-export interface Described {
-  readonly manifest: Manifest;
-  readonly origin: Origin | null;
-  readonly notes: readonly string[];
 }
 
 export function unpack(
@@ -76,9 +69,9 @@ export function unpack(
 
 /** `parent` is the digest that a converted descriptor will name. */
 export function describeUnpacked({ archived, flatRoot, proven }: Unpacked, parent: string | null): Described {
-  const { manifest, origin } = archived;
+  const { manifest } = archived;
   return manifest.generation === "0.6"
-    ? { manifest, origin, notes: [] }
+    ? { manifest, origin: null, notes: [] }
     : convert(manifest, parent, proven ? flatRoot : null);
 }
 

@@ -28,7 +28,7 @@ async function remove(references: string[], options: Options): Promise<void> {
     for (const reference of pending) {
       session.signal.throwIfAborted();
       failures.delete(reference);
-      await Snapshot.remove(reference, options).catch((error: unknown) => {
+      await Snapshot.remove(reference, { ...options, signal: session.signal }).catch((error: unknown) => {
         if (!(error instanceof MsbsnapError)) throw error;
         failures.set(reference, error);
       });
