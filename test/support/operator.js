@@ -1,0 +1,25 @@
+// Runs one SDK operation for each message, so that a tracer can be attached to a process that has already started.
+import { shareCallingThread, Snapshot } from "../../dist/index.js";
+
+const operations = {
+  create({ name, disk, image, destDir, force }) {
+    const builder = Snapshot.builder(name).fromDisk(disk, image).recordIntegrity();
+    if (destDir) builder.destDir(destDir);
+    return (force ? builder.force() : builder).create();
+  },
+  save: ({ name, archive }) => Snapshot.save(name, archive),
+  load: ({ archive, force }) => Snapshot.load(archive, undefined, { force }),
+  remove: ({ name }) => Snapshot.remove(name),
+  verify: async ({ name }) => (await Snapshot.open(name)).verify(),
+  list: () => Snapshot.list(),
+};
+
+shareCallingThread();
+process.on("message", async ({ home, operation, ...settings }) => {
+  process.env.MSB_HOME = home;
+  try {
+    process.send({ code: "done", digest: (await operations[operation](settings))?.digest });
+  } catch (error) {
+    process.send({ code: error.code, message: error.stack });
+  }
+});

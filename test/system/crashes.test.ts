@@ -1,0 +1,197 @@
+// Traces an operation to find each system call that changes a file. Then stops it there, once in each way.
+import { cpSync, mkdirSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { checkSnapshot, inspectFolder, Snapshot } from "../../src/sdk/index.js";
+import { saved } from "../support/archives.js";
+import { diskOf, KiB, makeDisk, makeSnapshot, noise, PINNED_IMAGE, sha256File } from "../support/disks.js";
+import { leftovers, type Operator, type Request, startOperator, traced } from "../support/faults.js";
+import { tempDir, useHome } from "../support/home.js";
+import { IMAGE, loadTinyImage } from "../support/msb.js";
+
+const WRITING_CALLS = /^(mkdir|openat|write|pwrite64|ftruncate|f(data)?sync|rename|(sym)?link|unlink|rmdir)/;
+const FAULTS = ["error=ENOSPC", "error=EIO", "signal=KILL"];
+
+const layout = (seed: string) => ({ size: 64 * KiB, writes: [{ offset: 8 * KiB, bytes: noise(8 * KiB, seed) }] });
+const home = tempDir();
+const [outside, exported] = [join(home, "outside"), join(home, "exports/out.tar.zst")];
+const newDisk = makeDisk(layout("new"));
+const [OLD, NEW] = [makeDisk(layout("old")), newDisk].map(sha256File);
+let template: string;
+let archive: string;
+
+beforeAll(async () => {
+  useHome();
+  await loadTinyImage();
+  const parent = await makeSnapshot("parent", layout("parent"));
+  const child = await Snapshot.builder("s").fromDisk(newDisk, IMAGE).parent(parent).recordIntegrity().create();
+  archive = await saved(child, "in.tar.zst", { withParents: true, withImage: true });
+
+  template = useHome();
+  await makeSnapshot("s", layout("old"));
+  await makeSnapshot("bystander", layout("new"));
+  await Snapshot.save("s", join(template, "exports/out.tar.zst"));
+});
+
+function reset() {
+  rmSync(useHome(home), { recursive: true });
+  cpSync(template, home, { recursive: true });
+  mkdirSync(outside);
+}
+
+async function diskNamed(name: string) {
+  const found = (await Snapshot.list()).find((each) => each.name === name);
+  return found ? sha256File(diskOf(found)) : null;
+}
+
+interface Scenario {
+  request: () => Request;
+  /** What the operation changes. */
+  observe: () => Promise<unknown>;
+  before: unknown;
+  after: unknown;
+}
+
+const creating = { operation: "create", disk: newDisk, image: PINNED_IMAGE } as const;
+const SCENARIOS: Record<string, Scenario> = {
+  create: {
+    request: () => ({ ...creating, name: "fresh", destDir: outside }),
+    observe: () => diskNamed("fresh"),
+    before: null,
+    after: NEW,
+  },
+  "forced create": {
+    request: () => ({ ...creating, name: "s", force: true }),
+    observe: () => diskNamed("s"),
+    before: OLD,
+    after: NEW,
+  },
+  save: {
+    request: () => ({ operation: "save", name: "bystander", archive: exported }),
+    observe: async () => (await checkSnapshot(exported)).snapshot.name,
+    before: "s",
+    after: "bystander",
+  },
+  "forced load with a parent and an image": {
+    request: () => ({ operation: "load", archive, force: true }),
+    async observe() {
+      const disk = await diskNamed("s");
+      if (disk === NEW) expect((await checkSnapshot("s")).missing).toEqual([]);
+      return disk;
+    },
+    before: OLD,
+    after: NEW,
+  },
+  remove: {
+    request: () => ({ operation: "remove", name: "s" }),
+    observe: () => diskNamed("s"),
+    before: OLD,
+    after: null,
+  },
+};
+
+/** The index lists exactly what is on disk, and all of that is whole. */
+async function expectSoundStore() {
+  const onDisk = [...(await inspectFolder(join(home, "snapshots"))), ...(await inspectFolder(outside))];
+  const listed = await Snapshot.list();
+  expect(listed.map((each) => each.digest).toSorted()).toEqual(onDisk.map((each) => each.digest).toSorted());
+  for (const { reference } of onDisk) expect((await checkSnapshot(reference)).status).toBe("verified");
+  expect(await diskNamed("bystander")).toBe(NEW);
+}
+
+/** One run first, so that no code is loaded in the runs that count. */
+async function warmOperator(request: Request) {
+  const operator = startOperator();
+  reset();
+  expect(await operator.ask(request)).toMatchObject({ code: "done" });
+  return operator;
+}
+
+/** A call's name and first path, which are the same in every run. */
+const shapeOf = (line: string) =>
+  `${/^\w+/.exec(line)?.[0]} ${new RegExp(`${home}[^">]*`).exec(line)?.[0].replace(/(staging|removed)-[\w-]+/, "$1")}`;
+
+async function writeSteps(operator: Operator, request: Request) {
+  reset();
+  const threads = operator.threads();
+  const { lines } = await traced(threads, [], () => operator.ask(request));
+  const counts = new Map<string, number>();
+  const steps = lines.flatMap((line) => {
+    const [, id, text, call] = /^(\d+) +((\w+)\(.*)/.exec(line) ?? [];
+    if (!call) return [];
+    const nth = (counts.get(id + call) ?? 0) + 1;
+    counts.set(id + call, nth);
+    const writes = WRITING_CALLS.test(call) && (call !== "openat" || text.includes("O_CREAT")) && text.includes(home);
+    return writes && !/ = -1 /.test(text) ? { thread: threads.indexOf(id), call, nth, text, shape: shapeOf(text) } : [];
+  });
+  // SQLite writes its journal in many small pieces.
+  return steps.filter(({ shape }, at) => !shape.includes("index-v1") || steps[at - 1]?.shape !== shape);
+}
+
+describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, after }) => {
+  it("leaves the old or the new, whole, when any write fails or kills it", { timeout: 900_000 }, async () => {
+    let operator = await warmOperator(request());
+    onTestFinished(() => void operator.stop());
+    const steps = await writeSteps(operator, request());
+    const seen = new Set<unknown>();
+
+    /** A thread also makes some of these calls for its own ends, so the count can miss. */
+    async function inject({ thread, call, nth, shape }: (typeof steps)[number], fault: string) {
+      for (let attempt = 0; attempt < 20; attempt++) {
+        reset();
+        const flags = ["-e", `trace=${call}`, "-e", `inject=${call}:${fault}:when=${nth}`];
+        const { result, lines } = await traced([operator.threads()[thread]], flags, () => operator.ask(request()));
+        if (shapeOf(lines.filter((line) => line.startsWith(call))[nth - 1] ?? "") === shape) return result;
+        if (result.code === "died") operator = await warmOperator(request());
+      }
+      throw new Error(`could not reach ${shape}`);
+    }
+
+    for (const step of steps) {
+      // Deleting needs no space.
+      const clearsUp = /^(unlink|rmdir)/.test(step.call);
+      for (const fault of FAULTS.slice(clearsUp ? 1 : 0)) {
+        const outcome = await inject(step, fault);
+        const where = `${fault} at ${step.shape}: ${JSON.stringify(outcome)}`;
+        expect(fault.includes("KILL") ? ["died"] : ["storage", "done"], where).toContain(outcome.code);
+        // Only the index and the clearing up may fail without a word.
+        if (outcome.code === "done") expect(clearsUp || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
+        if (outcome.code !== "died" && !clearsUp) expect(leftovers(home).join(), where).not.toContain("staging");
+
+        const found = await observe();
+        seen.add(found);
+        expect(outcome.code === "done" ? [after] : [before, after], where).toContain(found);
+        await expectSoundStore();
+
+        if (outcome.code !== "died") continue;
+        operator = startOperator();
+        await operator.ask(request());
+        expect(await observe(), where).toBe(after);
+        await Snapshot.reindex();
+        expect(leftovers(home), where).toEqual([]);
+      }
+    }
+    expect(seen).toEqual(new Set([before, after]));
+  });
+
+  it("syncs what it publishes before the rename, and the folder after it", async () => {
+    const operator = await warmOperator(request());
+    const steps = await writeSteps(operator, request()).finally(operator.stop);
+    const pathsIn = (text: string) => text.match(new RegExp(`${home}[^">]*`, "g")) ?? [];
+    const unsynced = new Set<string>();
+    for (const { call, text } of steps.filter((step) => !/index-v1|\/msbsnap(>|"|$)/.test(step.text))) {
+      const [path, target] = pathsIn(text) as string[];
+      if (call.endsWith("sync")) unsynced.delete(path);
+      else if (call === "openat") unsynced.add(dirname(path));
+      else if (/write|truncate/.test(call)) unsynced.add(path);
+      if (!call.startsWith("rename")) continue;
+      expect(
+        [...unsynced].filter((each) => `${each}/`.startsWith(`${path}/`)),
+        text,
+      ).toEqual([]);
+      unsynced.add(dirname(target));
+    }
+    expect(steps.some(({ call }) => call.startsWith("rename"))).toBe(true);
+    expect([...unsynced].filter((path) => !path.includes("staging"))).toEqual([]);
+  });
+});
