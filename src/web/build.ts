@@ -60,6 +60,8 @@ export class Build {
   }
 
   #finish(state: BuildJson["state"], error: BuildJson["error"]): void {
+    // It may have failed before any step wrote a line.
+    if (error) this.#say(error.message);
     this.status = { ...this.status, state, error, finishedAt: new Date().toISOString() };
     this.#changes.emit("change");
   }

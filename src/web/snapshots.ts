@@ -77,7 +77,7 @@ function pick(all: readonly SnapshotHandle[], ref: string): SnapshotHandle {
     throw new InvalidArgumentError(`Several snapshots are named ${JSON.stringify(ref)}`, "Give an id or a digest.");
   const chosen = matches.find((match) => !match.damage) ?? matches[0];
   if (chosen) return chosen;
-  throw new SnapshotNotFoundError(`There is no snapshot ${JSON.stringify(ref)}`, "It may have been removed.");
+  throw new SnapshotNotFoundError(`There is no snapshot ${JSON.stringify(ref)}`, "List the snapshots again.");
 }
 
 function fileJson(entry: FileEntry): FileJson {

@@ -56,6 +56,20 @@ describe("the token", () => {
     await link(page, "Workspaces").click();
     await expectText(page.getByRole("alert"), "msbsnap serve is still running");
   });
+
+  test("is asked for again after a restart, and an unsaved recipe survives that", async () => {
+    const first = await serve();
+    const page = await open(first.link.replace("/#", "/system/workspaces/new#"));
+    await page.getByLabel("Name").fill("api");
+    await page.getByLabel("Location").fill("acme/api");
+    await first.stop();
+    const second = await serve(["--port", new URL(first.origin).port]);
+    await button(page, "Create").click();
+    await page.getByLabel("Token").fill(second.link);
+    await page.keyboard.press("Enter");
+    await expectText(main(page), "Not built");
+    expect(await Workspace.list()).toMatchObject([{ name: "api" }]);
+  });
 });
 
 describe("snapshots", () => {

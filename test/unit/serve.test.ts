@@ -130,6 +130,13 @@ describe("Workspaces", () => {
       expect(await call(method, path, body)).toMatchObject(refusal(404, "workspace_not_found"));
   });
 
+  test("a build that fails before its first step says why in its log", async () => {
+    const { call, send } = await serve();
+    await call("POST", "/workspaces", RECIPE);
+    await call("POST", "/workspaces/api/build");
+    expect(await (await send("/workspaces/api/log")).text()).toMatch(/^There is no file .*msbsnap\.json/);
+  });
+
   test("a bad body is named and changes nothing, and a byte-order mark is no fault", async () => {
     const server = await serve();
     const edited = (change: object) => JSON.stringify({ ...RECIPE, ...change });

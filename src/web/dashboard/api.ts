@@ -23,15 +23,20 @@ function lostConnection(): never {
   });
 }
 
-async function send(path: string, { method, body, signal }: Call, accept = "*/*"): Promise<Response> {
-  const sent = token.value;
+/** Waits for a token that the server takes, so that a restart of the server costs no unsaved edit. */
+async function send(path: string, call: Call, accept = "*/*"): Promise<Response> {
+  while (!token.value) await token.changed();
+  const [sent, { method, body, signal }] = [token.value, call];
   // `fetch` would throw on some characters, where the server says that the token is wrong.
-  const headers = { Authorization: `Bearer ${TOKEN_FORM.exec(sent ?? "")?.[0] ?? ""}`, Accept: accept };
+  const headers = { Authorization: `Bearer ${TOKEN_FORM.exec(sent)?.[0] ?? ""}`, Accept: accept };
   const response = await fetch(`/api${path}`, { method, signal, headers, body: JSON.stringify(body) }).catch(
     lostConnection,
   );
   if (response.ok) return response;
-  if (response.status === 401) dropToken(sent);
+  if (response.status === 401) {
+    dropToken(sent);
+    return send(path, call, accept);
+  }
   const fallback = { error: { code: "internal", message: `The server answered with status ${response.status}.` } };
   throw new ApiError((await response.json().catch(() => fallback)).error);
 }

@@ -10,7 +10,7 @@ interface Props<Item> {
   items: readonly Item[];
   /** The index of the item that is open, or -1. */
   selected?: number;
-  /** Takes the focus, if what had it has just left the page. */
+  /** Takes the focus, if nothing else has it. */
   inheritsFocus?: boolean;
   hrefOf: (item: Item) => string | undefined;
   children: (item: Item) => ComponentChildren;

@@ -28,7 +28,10 @@ function App(): VNode {
           </a>
         </nav>
       </header>
-      {current ? <Page key={current} url={url} /> : <SignIn />}
+      {!current && <SignIn />}
+      <div class="signed-in" hidden={!current}>
+        <Page url={url} />
+      </div>
     </>
   );
 }

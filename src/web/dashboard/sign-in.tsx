@@ -1,14 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Problem } from "./parts.js";
-import { useTitle } from "./router.js";
 import { setToken, wasRefused } from "./token.js";
 
 const REFUSED = { message: "The server refused that token. Unless MSBSNAP_TOKEN is set, each start makes a new one." };
 
 export function SignIn(): VNode {
   const [text, setText] = useState("");
-  useTitle("Sign in");
   return (
     <main class="page">
       <form

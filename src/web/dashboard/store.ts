@@ -11,6 +11,16 @@ export class Store<Value> {
     for (const watcher of this.#watchers) watcher(value);
   }
 
+  changed(): Promise<void> {
+    return new Promise((resolve) => {
+      const watcher = (): void => {
+        this.#watchers.delete(watcher);
+        resolve();
+      };
+      this.#watchers.add(watcher);
+    });
+  }
+
   /** A hook: the component is drawn again whenever the value changes. */
   use(): Value {
     const [, watcher] = useState(this.value);

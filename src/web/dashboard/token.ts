@@ -11,7 +11,7 @@ export function setToken(value: string): void {
   token.set(value);
 }
 
-export function dropToken(refused: string | null): void {
+export function dropToken(refused: string): void {
   if (refused !== token.value) return;
   wasRefused = true;
   sessionStorage.removeItem(KEY);

@@ -60,6 +60,7 @@ export function Graph({ snapshots, open, tab }: Props): VNode {
           key={filter}
           label="Snapshots"
           items={rows}
+          inheritsFocus
           selected={rows.findIndex(({ node }) => node === open)}
           hrefOf={({ node }) => hrefOf(node, tab)}
         >

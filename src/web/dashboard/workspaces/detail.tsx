@@ -31,7 +31,7 @@ function Overview({ workspace, reload }: Props & { reload: () => void }): VNode 
   useReloadOnReturn(status);
   const action = useAction();
   const building = isBuilding(workspace);
-  const force = Boolean(status.data?.fresh && snapshot);
+  const force = snapshot !== null && status.data?.fresh !== false;
   const call: Call = building ? { method: "DELETE" } : { method: "POST", body: { force } };
   const reasons = snapshot && !building && status.data?.fresh === false ? status.data.changes : [];
 
