@@ -57,16 +57,17 @@ export function loadRuntime(): Runtime {
 export function runtimeAt(place: Home | CloudAccount): Runtime {
   const runtime = loadRuntime();
   const kind = "apiKey" in place ? "cloud" : "local";
-  const current = runtime.defaultBackendInfo();
-  // A package that could not make sense of its settings reports a cloud with no address.
-  const chosenThere = current.source === "programmatic" && (current.kind === "local" || current.apiUrl);
-  if (chosenThere && current.kind !== kind && current.kind !== aim?.kind) {
+  const current = runtime.defaultBackendKind();
+  // Early releases do not say who chose. One that cannot make sense of its settings reports a cloud with no address.
+  const info = runtime.defaultBackendInfo?.();
+  const chosenThere = info?.source === "programmatic" && (current === "local" || info.apiUrl);
+  if (chosenThere && current !== kind && current !== aim?.kind) {
     throw new ConfigError(
-      `The program set microsandbox's backend to ${current.kind}, but that of msbsnap is ${kind}`,
-      'Import setDefaultBackend from "msbsnap", which sets both.',
+      `The program set microsandbox's backend to ${current}, but that of msbsnap is ${kind}`,
+      'Import setDefaultBackend from "msbsnap" instead.',
     );
   }
-  if (current.kind !== kind || !isDeepStrictEqual(place, aim?.place)) {
+  if (current !== kind || !isDeepStrictEqual(place, aim?.place)) {
     runtime.setDefaultBackend("apiKey" in place ? { kind: "cloud", ...place } : "local");
     aim = { kind, place };
   }

@@ -231,6 +231,12 @@ describe("faults", () => {
     },
   );
 
+  test("an abort ends a request in flight", async () => {
+    const stop = new AbortController();
+    cloud.intercept(/^DELETE/, () => stop.abort());
+    expect(await failureOf(Snapshot.remove("snap", { signal: stop.signal }))).toBe(stop.signal.reason);
+  });
+
   test("a redirect is not followed", async () => {
     const elsewhere = await TestCloud.start();
     cloud.intercept(/^GET/, (response) => send(response, 307, "", { location: `${elsewhere.url}/v1/snapshots` }));
@@ -293,8 +299,16 @@ test("the CLI works on the cloud that the environment chooses", async () => {
   expect(await run("create", "snap", "--from", "box")).toMatchObject({ status: 0 });
   const { digest } = [...cloud.managed.values()][0];
   expect(JSON.parse((await run("list", "--json")).stdout)).toMatchObject([{ name: "snap", digest }]);
+  expect((await run("inspect", "snap")).stdout).toContain(digest);
   cloud.seen = [];
-  for (const args of [["verify", "snap"], ["verify", "--all"], ["save", "snap", "-"], ["tree"]]) {
+  for (const args of [
+    ["verify", "snap"],
+    ["verify", "--all"],
+    ["save", "snap", "-"],
+    ["tree"],
+    ["files", "snap"],
+    ["prune", "--keep-last", "1"],
+  ]) {
     expect(await run(...args)).toMatchObject({ status: 1, stderr: expect.stringContaining("does not support") });
   }
   expect(cloud.seen).toEqual([]);

@@ -11,24 +11,24 @@ import { recordOfReply } from "./replies.js";
 import { findOnVolume, removeFromVolume } from "./volume.js";
 
 export function cloudBackend(account: CloudAccount, patience: Patience = PATIENCE): Backend {
-  const client = new CloudClient(account, patience);
+  const client = (signal?: AbortSignal): CloudClient => new CloudClient(account, patience, signal);
   const find = (target: Target): Promise<SnapshotRecord> =>
-    (isOnVolume(target) ? findOnVolume : findManaged)(client, target);
+    (isOnVolume(target) ? findOnVolume : findManaged)(client(), target);
   return {
     kind: "cloud",
     async create(request) {
       checkNewName(request.name);
-      return undamaged(recordOfReply(await capture(client, request)));
+      return undamaged(recordOfReply(await capture(client(request.signal), request)));
     },
     open: async (target) => undamaged(await find(target)),
     get: find,
     async list({ labels = {} }) {
       const wanted = Object.entries(labels);
-      return (await listManaged(client))
+      return (await listManaged(client()))
         .filter((record) => wanted.every(([key, value]) => new Map(record.labels).get(key) === value))
         .toSorted(newestFirst);
     },
-    remove: (target) => (isOnVolume(target) ? removeFromVolume : removeManaged)(client, target),
+    remove: (target, { signal }) => (isOnVolume(target) ? removeFromVolume : removeManaged)(client(signal), target),
     async home(operation) {
       throw new UnsupportedError(
         `The cloud backend does not support ${operation}`,

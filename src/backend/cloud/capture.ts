@@ -23,7 +23,7 @@ const TAKEN_CODES = ["snapshot_name_already_exists", "snapshot_already_exists", 
 /** Asks the cloud to capture a sandbox, and waits for the snapshot. */
 export async function capture(client: CloudClient, request: CreateRequest): Promise<CloudSnapshot> {
   const sandbox = supportedSource(request);
-  const id = await sandboxId(client, sandbox, request.signal);
+  const id = await sandboxId(client, sandbox);
   try {
     return await outcome(client, await submit(client, id, request), request);
   } catch (cause) {
@@ -50,9 +50,9 @@ function supportedSource({ source, parent, exact, resumable }: CreateRequest): s
   return source.name;
 }
 
-async function sandboxId(client: CloudClient, name: string, signal: AbortSignal | undefined): Promise<string> {
+async function sandboxId(client: CloudClient, name: string): Promise<string> {
   try {
-    return (await client.json(v.object({ id: Id }), route`/v1/sandboxes/by-name/${name}`, { signal })).id;
+    return (await client.json(v.object({ id: Id }), route`/v1/sandboxes/by-name/${name}`)).id;
   } catch (cause) {
     if (!isAbsent(cause)) throw cause;
     throw new SandboxNotFoundError(`The cloud has no sandbox "${name}"`, "Run `msb list` to see them.", { cause });
@@ -63,7 +63,6 @@ async function submit(client: CloudClient, id: string, request: CreateRequest): 
   const post = (source: object): Promise<Operation> =>
     client.json(Operation, "/v1/snapshots", {
       method: "POST",
-      signal: request.signal,
       json: {
         ...source,
         name: request.name,
@@ -102,7 +101,7 @@ async function outcome(client: CloudClient, started: Operation, request: CreateR
     onProgress?.({ phase: operation.status === "queued" ? "queued" : "capturing", done: 0, total: 0 });
     await pause(waitMs, signal);
     try {
-      operation = await client.json(Operation, route`/v1/snapshot-operations/${started.id}`, { signal });
+      operation = await client.json(Operation, route`/v1/snapshot-operations/${started.id}`);
     } catch (cause) {
       if (!(cause instanceof CloudError)) throw cause;
       throw new CloudError(`${what} could not be followed: ${cause.problem}`, goesOn, { cause });

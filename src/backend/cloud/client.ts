@@ -10,7 +10,6 @@ export interface CloudRequest {
   readonly method?: "POST" | "DELETE";
   readonly headers?: Readonly<Record<string, string>>;
   readonly json?: object;
-  readonly signal?: AbortSignal;
 }
 
 export interface Patience {
@@ -28,12 +27,14 @@ const PASSING_STATUSES = [408, 500, 502, 503, 504];
 
 export const ServiceFault = v.object({ code: v.nullish(v.string()), message: v.nullish(v.string()) });
 
-/** Speaks HTTP to one account. The key goes nowhere but into the requests' headers. */
+/** Speaks HTTP to one account, for one operation. The key goes nowhere but into the requests' headers. */
 export class CloudClient {
   readonly #account: CloudAccount;
+  readonly #signal: AbortSignal | undefined;
   readonly patience: Patience;
 
-  constructor(account: CloudAccount, patience: Patience) {
+  constructor(account: CloudAccount, patience: Patience, signal?: AbortSignal) {
+    this.#signal = signal;
     this.#account = account;
     this.patience = patience;
   }
@@ -65,7 +66,7 @@ export class CloudClient {
       askedToWaitMs = 0;
       repeatable = false;
       const { response, body } = await this.#exchange(path, request, deadline).catch((error: unknown) => {
-        request.signal?.throwIfAborted();
+        this.#signal?.throwIfAborted();
         if (error instanceof CloudError) throw error;
         repeatable = !request.method && !deadline.aborted;
         throw this.#unanswered(path, request, error, deadline.aborted);
@@ -79,10 +80,10 @@ export class CloudClient {
       retries: RETRIES,
       minTimeout: this.patience.pauseMs,
       randomize: true,
-      signal: request.signal,
+      signal: this.#signal,
       shouldRetry: async () => {
         if (!repeatable || askedToWaitMs > this.patience.requestMs) return false;
-        await pause(askedToWaitMs, request.signal);
+        await pause(askedToWaitMs, this.#signal);
         return true;
       },
     });
@@ -119,7 +120,7 @@ export class CloudClient {
       },
       body: JSON.stringify(request.json),
       redirect: "manual",
-      signal: request.signal ? AbortSignal.any([request.signal, deadline]) : deadline,
+      signal: this.#signal ? AbortSignal.any([this.#signal, deadline]) : deadline,
     });
     const chunks: Uint8Array[] = [];
     let size = 0;

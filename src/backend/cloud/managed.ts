@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { DIGEST_PREFIX } from "../../artifact/names.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../../errors.js";
 import type { SnapshotRecord, Target } from "../backend.js";
 import { type CloudClient, isAbsent, route } from "./client.js";
@@ -7,7 +8,6 @@ import { CloudSnapshot, recordOfReply } from "./replies.js";
 
 const Page = v.object({ data: v.array(CloudSnapshot), next_cursor: v.nullish(v.string()) });
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
-const DIGEST_PREFIX = /^(?:sha256:([0-9a-f]{1,64})|([0-9a-f]{7,64}))$/;
 const MAX_PAGES = 10_000;
 
 /** Every snapshot in the cloud's own storage. A page may be empty without being the last. */
