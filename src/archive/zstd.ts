@@ -84,6 +84,11 @@ export function zstdDecoder(maxWindowLog: number, done: AbortSignal): Decoder {
   let insideFrame = false;
   return {
     step(output, input) {
+      // bsdtar pads its output with zeros to a whole record. No frame starts with one.
+      if (!insideFrame && input[0] === 0) {
+        const next = input.findIndex(Boolean);
+        return { produced: 0, consumed: next < 0 ? input.length : next };
+      }
       try {
         const [remaining, produced, consumed] = context.decompressStream(output, input);
         if (produced + consumed > 0) insideFrame = remaining > 0;
