@@ -3,6 +3,8 @@ import { randomBytes } from "node:crypto";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
+import { currentSettings } from "../../src/msb/home.js";
+import { readSandbox } from "../../src/msb/sandboxes.js";
 import { Sandbox, Snapshot } from "../../src/sdk/index.js";
 import { currentHome, tempDir, useHome } from "../support/home.js";
 import { msb, msbBinary } from "../support/msb.js";
@@ -90,7 +92,8 @@ test("a running sandbox is refused; once crashed, it is captured with what it ha
   // Syncing only the file leaves its metadata in the journal.
   await shell(sandbox, "echo survived > /root/late; sync /root/late /root");
   await expect(snapshotOf("work", "early")).rejects.toMatchObject({ code: "sandbox_running" });
-  await sandbox.kill();
+  process.kill(readSandbox((await currentSettings()).home, "work").pid, "SIGKILL");
+  await expect.poll(async () => (await Sandbox.get("work")).status, { timeout: 60_000, interval: 500 }).toBe("crashed");
   const crashed = await snapshotOf("work", "crashed");
   const archive = outFile("crashed.tar.zst");
   await crashed.saveTo(archive, { withImage: true });
