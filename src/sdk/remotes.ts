@@ -1,1 +1,24 @@
-export type PendingRemotes = never;
+import type { PullOptions, PushOptions, PushResult } from "../remote/types.js";
+import { SnapshotHandle } from "./handle.js";
+import { Snapshot } from "./snapshot.js";
+import { type SnapshotRef, withBackend, withLocalTarget } from "./target.js";
+
+export { LeaseLostError } from "../profile/fleet/errors.js";
+export { RemoteError } from "../remote/errors.js";
+export type * from "../remote/types.js";
+
+/** Sends a snapshot and its image to a folder or to `s3://bucket/prefix`. What the remote has is not sent again. */
+export function push(snapshot: SnapshotRef, remote: string, opts: PushOptions = {}): Promise<PushResult> {
+  return withLocalTarget("push", snapshot, async (home, target) =>
+    (await import("../remote/push.js")).push(home, target, remote, opts),
+  );
+}
+
+/** Fetches, checks and installs a snapshot, with whatever it needs to boot. */
+export function pull(remote: string, nameOrDigest: string, opts: PullOptions = {}): Promise<SnapshotHandle> {
+  return withBackend(async (backend) => {
+    const home = await backend.home("pull");
+    const record = await (await import("../remote/pull.js")).pull(home, remote, nameOrDigest, opts);
+    return new SnapshotHandle(backend, record, Snapshot.open);
+  });
+}
