@@ -1,4 +1,4 @@
-import { ConfigError, UnsupportedError } from "../errors.js";
+import { ConfigError } from "../errors.js";
 import { localRegistry } from "./local-registry.js";
 import type { Registry, RegistryContext } from "./registry.js";
 
@@ -10,5 +10,5 @@ export async function chooseRegistry(context: RegistryContext, remoteOption: str
   }
   const remote = remoteOption || process.env.MSBSNAP_REMOTE;
   if (!remote || !redisUrl) return localRegistry(context);
-  throw new UnsupportedError("This build of msbsnap cannot share builds through Redis", "Unset MSBSNAP_REMOTE.");
+  return (await import("./fleet/registry.js")).fleetRegistry(context, redisUrl, remote);
 }
