@@ -13,11 +13,14 @@ import {
 } from "../artifact/manifest.js";
 import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";
+import { archiveOverLimit } from "./damage.js";
 import { DELTA_REQUIREMENT } from "./delta.js";
 import { descriptorPath, INVENTORY_PATH } from "./layout.js";
 import { TRANSPORT } from "./transport.js";
 
 export const MAX_INVENTORY_BYTES: number = 4 << 20;
+/** Each takes some 64 bytes once parsed. An inventory of msb 0.7 has one for each sparse run. */
+const MAX_BRACKETS = 400_000;
 const LAYERED_SCHEMA = "microsandbox.snapshot-archive/1";
 const MEMBER_NAMES = "msb-snapshot-member-names";
 const UNDERSTOOD = [TRANSPORT, DELTA_REQUIREMENT, "msb-snapshot-dependencies-v1"];
@@ -126,6 +129,8 @@ const InventorySchema = v.variant("schema", [
 ]);
 
 export function parseInventory(bytes: Buffer): Inventory {
+  const brackets = bytes.reduce((count, byte) => count + Number(byte === 0x5b || byte === 0x7b), 0);
+  if (brackets > MAX_BRACKETS) throw archiveOverLimit(`its inventory has more than ${MAX_BRACKETS} lists and objects`);
   return parsing(`The archive's ${INVENTORY_PATH}`, () => {
     const value = parseJson(bytes);
     checkUnderstood(value);

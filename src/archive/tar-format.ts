@@ -2,7 +2,7 @@
 import { appendExtent, endOf, type Extent } from "../disk/extents.js";
 
 export const TAR_BLOCK = 512;
-export const MAX_SPARSE_RUNS: number = 1 << 18;
+export const MAX_SPARSE_RUNS = 200_000;
 export const NUMBER_BYTES = 12;
 
 export const REAL_SIZE_AT = 483;

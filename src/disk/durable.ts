@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import { mkdir, open, rename, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
+import { hasCode } from "../errors.js";
 
 export const PRIVATE_FILE = 0o600;
 export const PRIVATE_FOLDER = 0o700;
@@ -13,13 +15,20 @@ export async function syncFolder(path: string): Promise<void> {
   }
 }
 
-/** Like `mkdir -p`, but private and durable. Gives the folders that it made, deepest first. */
+/**
+ * Like `mkdir -p`, but private and durable. Gives the folders that it made, deepest first.
+ * Not Node's own recursion, which reports a full disk as ENOENT.
+ */
 export async function makeFolders(path: string): Promise<string[]> {
-  const first = await mkdir(path, { recursive: true, mode: PRIVATE_FOLDER });
-  const made: string[] = [];
-  for (let folder = path; first !== undefined && folder.length >= first.length; folder = dirname(folder))
-    made.push(folder);
-  await Promise.all(made.map((folder) => syncFolder(dirname(folder))));
+  if (existsSync(path)) return [];
+  const made = await makeFolders(dirname(path));
+  try {
+    await mkdir(path, PRIVATE_FOLDER);
+    made.unshift(path);
+  } catch (error) {
+    if (!hasCode(error, "EEXIST")) throw error;
+  }
+  await syncFolder(dirname(path));
   return made;
 }
 

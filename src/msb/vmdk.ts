@@ -7,13 +7,17 @@ const SECTOR = 512;
 const SECTORS_PER_EXTENT = 4_194_304;
 const [HEADS, SECTORS_PER_TRACK] = [16, 63];
 
-/** The text that chains an image's files into one disk. It holds absolute paths, so each cache needs its own. */
-export function vmdkFor(home: Home, image: Image): string {
+/**
+ * The text that chains an image's files into one disk. In a cache it holds absolute paths, as msb's own does.
+ * In an archive they are relative: msb installs that text as it is, and it must not tell where the sender's home was.
+ */
+export function vmdkFor(home: Home, image: Image, place: "cache" | "archive" = "cache"): string {
   const extents: string[] = [];
   let total = 0;
   for (const file of image.objects) {
-    const path = realpathSync(join(home.cache, file));
-    const sectors = Math.ceil(statSync(path).size / SECTOR);
+    const real = realpathSync(join(home.cache, file));
+    const path = place === "cache" ? real : `../${file}`;
+    const sectors = Math.ceil(statSync(real).size / SECTOR);
     for (let start = 0; start < sectors; start += SECTORS_PER_EXTENT) {
       extents.push(`RW ${Math.min(SECTORS_PER_EXTENT, sectors - start)} FLAT "${path}" ${start}`);
     }

@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { describe, expect, it } from "vitest";
 import { checkSnapshot, Snapshot } from "../../src/sdk/index.js";
 import { expectRefused, extracted, saved, tarred } from "../support/archives.js";
@@ -33,6 +33,15 @@ describe("an archive's image", () => {
     useHome();
     expect((await cli(["load", archive])).stderr).toContain(`installed image ${IMAGE}`);
     expect(vmdk()).toBe(written.replaceAll(sender, currentHome()));
+  });
+
+  it("names no path of the sender's, so it also works where msb itself installs it", async () => {
+    const archive = await saved(await snapshotOnImage(), "out.tar", { withImage: true });
+    expect(readFileSync(archive).includes(currentHome())).toBe(false);
+    useHome();
+    await msb(["snapshot", "load", archive]);
+    const extents = [...vmdk().matchAll(/FLAT "(.+)"/g)].map(([, path]) => resolve(currentHome(), "cache/vmdk", path));
+    expect(extents.map(existsSync)).toEqual([true, true, true]);
   });
 
   it("is reused when it is cached, whichever home it comes from", async () => {

@@ -137,14 +137,14 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
 
     /** A thread also makes some of these calls for its own ends, so the count can miss. */
     async function inject({ thread, call, nth, shape }: (typeof steps)[number], fault: string) {
-      for (let attempt = 0; attempt < 20; attempt++) {
+      for (let attempt = 1; ; attempt++) {
         reset();
         const flags = ["-e", `trace=${call}`, "-e", `inject=${call}:${fault}:when=${nth}`];
         const { result, lines } = await traced([operator.threads()[thread]], flags, () => operator.ask(request()));
         if (shapeOf(lines.filter((line) => line.startsWith(call))[nth - 1] ?? "") === shape) return result;
+        if (attempt === 20) throw new Error(`${fault} missed ${shape}, call ${nth} of:\n${lines.join("\n")}`);
         if (result.code === "died") operator = await warmOperator(request());
       }
-      throw new Error(`could not reach ${shape}`);
     }
 
     for (const step of steps) {
@@ -154,6 +154,7 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
         const outcome = await inject(step, fault);
         const where = `${fault} at ${step.shape}: ${JSON.stringify(outcome)}`;
         expect(fault.includes("KILL") ? ["died"] : ["storage", "done"], where).toContain(outcome.code);
+        if (outcome.code === "storage") expect(outcome.message, where).toContain(fault.slice("error=".length));
         // Only the index and the clearing up may fail without a word.
         if (outcome.code === "done") expect(clearsUp || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
         if (outcome.code !== "died" && !clearsUp) expect(leftovers(home).join(), where).not.toContain("staging");

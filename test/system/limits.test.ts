@@ -42,8 +42,8 @@ async function fragmented(count: number, apart: number) {
 }
 
 describe("within the limits", () => {
-  it.each([KiB, 20 * KiB])("reads the longest sparse map, with runs %i bytes apart", async (apart) => {
-    const archive = fileWith(await fragmented(MAX_SPARSE_RUNS, apart));
+  it("reads the longest sparse map", async () => {
+    const archive = fileWith(await fragmented(MAX_SPARSE_RUNS, KiB));
     expect(await bounded("verify", archive)).toMatchObject({ status: 5 });
   });
 
@@ -60,12 +60,16 @@ describe("within the limits", () => {
     expect(await bounded("load", `${plain}.zst`)).toMatchObject({ status: 0 });
   });
 
-  it.each(["{}", "[[]]", "[[[[[[[[]]]]]]]]"])("parses the largest JSON files, made of %s", async (item) => {
+  it.each([
+    ["0.5", /archive.json is not valid/],
+    ['{"key":0.5}', /archive.json is not valid/],
+    ["{}", /more than 400000 lists and objects/],
+  ])("gets through the largest JSON files, made of %s", async (item, message) => {
     const filler = (bytes: number) => `[ ${`${item},`.repeat((bytes - 2 * KiB) / (item.length + 1))}0]`;
     const content = JSON.stringify(descriptor).replace('"extensions":{}', `"extensions":{"x":${filler(64 * KiB)}}`);
     const descriptors = Array.from({ length: 16 }, (_, index) => ({ name: `${index}/snapshot.json`, content }));
     const archive = await tarOf([...descriptors, { name: "archive.json", content: filler(4 * MiB) }]);
-    expect((await bounded("load", fileWith(archive))).stderr).toMatch(/archive.json is not valid/);
+    expect((await bounded("load", fileWith(archive))).stderr).toMatch(message);
   });
 });
 

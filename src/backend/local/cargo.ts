@@ -98,7 +98,7 @@ async function openImage(
   const files = new Map<string, Buffer | SourceFile>([[metadataFile(manifest.image.ref), image.metadata]]);
   for (const file of new Set(image.objects)) {
     files.set(file, await sources.open(join(home.cache, file), signal));
-    if (files.size === 2) files.set(image.vmdk, Buffer.from(vmdkFor(home, image)));
+    if (files.size === 2) files.set(image.vmdk, Buffer.from(vmdkFor(home, image, "archive")));
   }
   return files;
 }
