@@ -1,4 +1,4 @@
-// Not lib-storage's Upload, which takes new memory for every part, and whose abort waits neither for its parts nor its clean-up.
+// Not the AWS SDK's `Upload`, which takes new memory for every part, and whose abort does not wait for its clean-up.
 import { Writable } from "node:stream";
 import {
   AbortMultipartUploadCommand,
