@@ -1,4 +1,4 @@
-import { fork, spawn } from "node:child_process";
+import { execFileSync, fork, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -26,8 +26,11 @@ export function startOperator() {
       child.send({ home: currentHome(), ...request });
       return Promise.race([new Promise<Outcome>((answer) => child.once("message", answer)), died]);
     },
-    /** In the order of their starting. */
-    threads: () => readdirSync(`/proc/${child.pid}/task`),
+    /** In the order of their starting. `readdirSync` would sort them, and ids wrap around. */
+    threads: () =>
+      execFileSync("ls", ["-U", `/proc/${child.pid}/task`], { encoding: "utf8" })
+        .trim()
+        .split("\n"),
     stop: () => (child.kill("SIGKILL"), died),
   };
 }
