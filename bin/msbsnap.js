@@ -1,2 +1,3 @@
 #!/usr/bin/env node
-import "../dist/cli.js";
+// CommonJS, because starting the ES module loader would take longer than the rest of start-up.
+require("../dist/cli.cjs");

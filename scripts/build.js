@@ -2,40 +2,38 @@
 // `dependencies` stay outside the bundle; the small libraries in `devDependencies` go into it.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { build } from "esbuild";
+import * as esbuild from "esbuild";
+import * as rolldown from "rolldown";
 
 process.chdir(join(import.meta.dirname, ".."));
 rmSync("dist", { recursive: true, force: true });
 
-const common = {
-  bundle: true,
-  platform: "node",
-  target: "node20.19",
-  mainFields: ["module", "main"],
-  external: Object.keys({ ...readPackage(".").dependencies, ...readPackage(".").peerDependencies }),
-  metafile: true,
-  logLevel: "warning",
-};
+const { dependencies, peerDependencies } = readPackage(".");
+const external = Object.keys({ ...dependencies, ...peerDependencies }).map((name) => new RegExp(`^${name}(/|$)`));
 
-const results = await Promise.all([
-  build({
-    ...common,
-    entryPoints: { index: "src/sdk/index.ts", cli: "src/cli/main.ts" },
-    outdir: "dist",
-    format: "esm",
-    splitting: true,
-    // Bundled CommonJS libraries call require() for Node's own modules.
-    banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },
-  }),
-  // A thread starts sooner without the ES module loader.
-  build({
-    ...common,
-    entryPoints: ["src/worker.ts"],
-    outfile: "dist/worker.cjs",
-    format: "cjs",
-    define: { "import.meta.url": "__filename" },
-  }),
-  build({
+async function bundle(input, format, extension) {
+  const { output } = await rolldown.build({
+    input,
+    external,
+    platform: "node",
+    resolve: { mainFields: ["module", "main"] },
+    transform: { target: "node20.19" },
+    output: {
+      dir: "dist",
+      format,
+      entryFileNames: `[name].${extension}`,
+      chunkFileNames: `[name]-[hash].${extension}`,
+      dynamicImportInCjs: false,
+      comments: false,
+      keepNames: true,
+      strict: true,
+    },
+  });
+  return output.flatMap((chunk) => chunk.moduleIds ?? []);
+}
+
+async function bundleDashboard() {
+  const { metafile } = await esbuild.build({
     entryPoints: ["index.html", "main.tsx", "style.css", "icon.svg"].map((name) => `src/web/dashboard/${name}`),
     outdir: "dist/dashboard",
     loader: { ".html": "copy", ".svg": "copy" },
@@ -43,11 +41,19 @@ const results = await Promise.all([
     format: "esm",
     minify: true,
     metafile: true,
-    logLevel: "warning",
-  }),
+  });
+  return Object.keys(metafile.inputs);
+}
+
+const bundled = await Promise.all([
+  bundle({ index: "src/sdk/index.ts" }, "esm", "js"),
+  // A process or a thread starts sooner without the ES module loader.
+  bundle({ cli: "src/cli/main.ts" }, "cjs", "cjs"),
+  bundle({ worker: "src/worker.ts" }, "cjs", "cjs"),
+  bundleDashboard(),
 ]);
 
-const inputs = results.flatMap((result) => Object.keys(result.metafile.inputs));
+const inputs = bundled.flat();
 const libraries = new Set(inputs.flatMap((input) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []));
 writeFileSync("dist/THIRD-PARTY-LICENSES.txt", [...libraries].toSorted().map(licenceOf).join("\n\n"));
 

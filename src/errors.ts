@@ -6,8 +6,7 @@ export abstract class MsbsnapError extends Error {
   constructor(problem: string, hint: string, options?: ErrorOptions) {
     super(`${problem}. ${hint}`, options);
     this.hint = hint;
-    // The bundler renames a class by adding an underscore or a number.
-    this.name = new.target.name.replace(/^_|\d+$/g, "");
+    this.name = new.target.name;
   }
 }
 

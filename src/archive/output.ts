@@ -1,9 +1,9 @@
-import { createWriteStream, readlinkSync, realpathSync, statSync } from "node:fs";
+import { createWriteStream, readlinkSync, realpathSync, statSync, WriteStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import type { Writable } from "node:stream";
+import { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { PRIVATE_FILE, publish } from "../disk/durable.js";
+import { PRIVATE_FILE, publish, whileSyncing } from "../disk/durable.js";
 import { withStaging } from "../disk/staging.js";
 import { statOf } from "../disk/stamp.js";
 import { ForeignFilesError, InvalidArgumentError, MsbsnapError } from "../errors.js";
@@ -11,9 +11,13 @@ import { untilAborted } from "../progress.js";
 import { withReader } from "./input.js";
 import { isFirstMember } from "./layout.js";
 
+/** A stream that copies each chunk into buffers of its own before it calls back. */
+export class BufferingStream extends Writable {}
+
 /** Where an archive goes: a file that the writer fills itself, or a stream that takes what it returns. */
 export interface Sink {
   readonly fd: number | null;
+  /** Is done with the chunks' memory when it resolves. */
   readonly write: (chunks: readonly Uint8Array[]) => Promise<void>;
 }
 
@@ -59,8 +63,7 @@ function withFileSink<Result>(
     const file = await open(staged, "wx", PRIVATE_FILE);
     let result: Result;
     try {
-      result = await work({ fd: file.fd, write: async () => {} });
-      await file.sync();
+      result = await whileSyncing(file, () => work({ fd: file.fd, write: async () => {} }));
     } finally {
       await file.close();
     }
@@ -82,11 +85,13 @@ async function withStreamSink<Result>(
   const until = (start: (done: (error?: Error | null) => void) => void): Promise<void> =>
     untilAborted(new Promise((done, fail) => start((error) => (error ? fail(error) : done()))), stopped);
 
+  // Any other stream may hold on to a chunk after calling back, as a PassThrough does.
+  const keepsNothing = stream instanceof BufferingStream || stream instanceof WriteStream || stream === process.stdout;
   const write = async (chunks: readonly Uint8Array[]): Promise<void> => {
-    if (chunks.length > 0)
-      await until((done) =>
-        chunks.forEach((chunk, index) => stream.write(chunk, index === chunks.length - 1 ? done : undefined)),
-      );
+    const given = keepsNothing ? chunks : chunks.map((chunk) => Buffer.from(chunk));
+    await until((done) =>
+      given.forEach((chunk, index) => stream.write(chunk, index === given.length - 1 ? done : undefined)),
+    );
   };
   const result = await work({ fd: null, write });
   await until((done) => stream.end(done));

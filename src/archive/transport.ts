@@ -1,4 +1,4 @@
-import { Blake3Hasher } from "@napi-rs/blake-hash";
+import { Blake3Hasher } from "../artifact/blake3.js";
 import { type Batch, bytesOf } from "../disk/batch.js";
 import { type Member, slotsOf, storedSizeOf } from "./tar-format.js";
 

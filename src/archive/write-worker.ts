@@ -1,14 +1,13 @@
 import { type Batch, bytesOf } from "../disk/batch.js";
 import { writeFully } from "../disk/output-file.js";
-import { startWriteback } from "../disk/system.js";
 import { type Member, paddingAfter, storedSizeOf, TAR_BLOCK } from "./tar-format.js";
 import { encodeHeader } from "./tar-header.js";
 import { type Compression, Encoder } from "./zstd.js";
 
-const WRITEBACK_BYTES = 8 << 20;
+const SLAB_BYTES = 256 << 10;
 
 export interface WriteJob {
-  /** A regular file to write from its start. Without one, each call returns its output. */
+  /** A regular file to write from its start. Without one, each call lends its output until `recycle`. */
   readonly fd: number | null;
   readonly compression: Compression | null;
 }
@@ -18,8 +17,10 @@ export class WriteWorker {
   static readonly role = "write";
   readonly #encoder: Encoder | null;
   readonly #unsent: Uint8Array[] = [];
+  /** Output goes through a few shared slabs. New buffers would pile up, on two threads, until a garbage collection. */
+  readonly #lent: Uint8Array[] = [];
+  readonly #spare: Uint8Array[] = [];
   #written = 0;
-  #flushed = 0;
   #padding = 0;
 
   constructor(
@@ -45,6 +46,11 @@ export class WriteWorker {
     return [...output, ...this.#unsent];
   }
 
+  /** Takes back the oldest chunks of output. */
+  recycle(count: number): void {
+    this.#spare.push(...this.#lent.splice(0, count));
+  }
+
   size(): number {
     return this.#written;
   }
@@ -57,13 +63,20 @@ export class WriteWorker {
     return this.#unsent.splice(0);
   }
 
+  #lend(bytes: Uint8Array): void {
+    for (let at = 0; at < bytes.length; at += SLAB_BYTES) {
+      const slab = this.#spare.pop() ?? new Uint8Array(new SharedArrayBuffer(SLAB_BYTES));
+      const part = bytes.subarray(at, at + SLAB_BYTES);
+      slab.set(part);
+      this.#lent.push(slab);
+      this.#unsent.push(slab.subarray(0, part.length));
+    }
+  }
+
   #emit(bytes: Uint8Array): void {
     const { fd } = this.job;
-    if (fd === null) this.#unsent.push(new Uint8Array(bytes));
+    if (fd === null) this.#lend(bytes);
     else writeFully(fd, bytes, this.#written);
     this.#written += bytes.length;
-    if (fd === null || this.#written - this.#flushed < WRITEBACK_BYTES) return;
-    startWriteback(fd, this.#flushed, this.#written - this.#flushed);
-    this.#flushed = this.#written;
   }
 }

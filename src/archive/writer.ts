@@ -3,7 +3,7 @@ import { type Integrity, sha256Of } from "../artifact/manifest.js";
 import type { Pass } from "../artifact/pass.js";
 import { type Batch, bytesOf } from "../disk/batch.js";
 import { type Disk, overlay, piecesOf, restrict } from "../disk/disk.js";
-import { appendExtent, endOf, type Extent } from "../disk/extents.js";
+import { appendExtent, endOf, type Extent, subtract } from "../disk/extents.js";
 import { Actor, lanesFor, THREADS } from "../disk/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveOverLimit } from "./damage.js";
@@ -44,13 +44,14 @@ export class ArchiveWriter {
     private readonly options: WriterOptions,
   ) {
     const { level, bytes, signal } = options;
-    const compression = level === "none" ? null : { level, threads: bytes < BYTES_WORTH_ZSTD_THREADS ? 0 : THREADS };
+    const threads = bytes < BYTES_WORTH_ZSTD_THREADS ? 0 : THREADS;
+    const compression = level === "none" ? null : { level, threads };
     this.#worker = Actor.start(lanesFor(bytes)[0], WriteWorker, { fd: sink.fd, compression }, signal);
   }
 
   async addSmall(path: string, kind: MemberKind, owner: string | null, content: Buffer): Promise<void> {
     const member = denseMember(path, content.length);
-    await this.sink.write(await this.#worker.call("begin", member, content));
+    await this.#send(await this.#worker.call("begin", member, content));
     const hashes = {
       integrity: { algorithm: "sha256", digest: sha256Of(content) } as const,
       transport: transportDigestOf(kind, member, content),
@@ -64,7 +65,8 @@ export class ArchiveWriter {
     const member = memberOf(path, disk.size, runs);
     const storedSize = storedSizeOf(member);
     // Where a run lies over a hole, zeros are stored.
-    const stored = overlay({ size: disk.size, pieces: piecesOf(runs, null) }, restrict(disk, runs));
+    const holes = { size: disk.size, pieces: piecesOf(subtract(runs, disk.pieces), null) };
+    const stored = holes.pieces.length > 0 ? overlay(restrict(disk, runs), holes) : restrict(disk, runs);
     const zeroHoles = ({ memory, runs: parts }: Batch): void =>
       parts.forEach((run) => run.file ?? bytesOf(memory, run).fill(0));
 
@@ -75,12 +77,12 @@ export class ArchiveWriter {
       this.options.signal,
     );
     try {
-      await this.sink.write(await this.#worker.call("begin", member));
+      await this.#send(await this.#worker.call("begin", member));
       const output = new WeakMap<Batch, Uint8Array[]>();
       const after = [
         (batch: Batch) => transport.call("update", batch),
         async (batch: Batch) => output.set(batch, await this.#worker.call("append", batch)),
-        (batch: Batch) => this.sink.write(output.get(batch) ?? []),
+        (batch: Batch) => this.#send(output.get(batch) ?? []),
       ];
       const algorithm = kind === "image-object" ? "sha256" : null;
       const { root, sha } = await passWithSha(stored, { ...pass, before: [zeroHoles], after }, algorithm, this.options);
@@ -99,13 +101,19 @@ export class ArchiveWriter {
   async finish(packed: Packed): Promise<number> {
     const inventory = Buffer.from(inventoryText(packed, this.#entries));
     if (inventory.length > MAX_INVENTORY_BYTES) throw archiveOverLimit("its inventory would be larger than 4 MiB");
-    await this.sink.write(await this.#worker.call("begin", denseMember(INVENTORY_PATH, inventory.length), inventory));
-    await this.sink.write(await this.#worker.call("end"));
+    await this.#send(await this.#worker.call("begin", denseMember(INVENTORY_PATH, inventory.length), inventory));
+    await this.#send(await this.#worker.call("end"));
     return this.#worker.call("size");
   }
 
   stop(): Promise<void> {
     return this.#worker.stop();
+  }
+
+  async #send(chunks: readonly Uint8Array[]): Promise<void> {
+    if (chunks.length === 0) return;
+    await this.sink.write(chunks);
+    await this.#worker.call("recycle", chunks.length);
   }
 }
 

@@ -1,17 +1,20 @@
-import zstd from "zstd-napi/binding.js";
+import { createRequire } from "node:module";
+import type * as Zstd from "zstd-napi/binding.js";
 import { LimitExceededError } from "../errors.js";
 import { damagedArchive, truncatedArchive } from "./damage.js";
 
 /** The largest window that msb reads. */
 export const DEFAULT_WINDOW_LOG = 27;
 
+// Importing CommonJS would first start a parser, to find its exports.
+const zstd: typeof Zstd = createRequire(import.meta.url)("zstd-napi/binding.js");
 const { CParameter, DParameter, EndDirective, ResetDirective } = zstd;
 const NOTHING = new Uint8Array(0);
 
 /** Level 1's search over a larger window and table: close to level 3 in size, at three quarters of the time. */
-const TUNED = { compressionLevel: 1, windowLog: 22, hashLog: 17, minMatch: 6, overlapLog: 6 };
-/** Small enough for the memory bound. */
-const JOB_BYTES = 8 << 20;
+const TUNED = { compressionLevel: 1, windowLog: 22, hashLog: 17, minMatch: 6, overlapLog: 7 };
+/** Small enough for the memory bound. Data that does not compress takes a dozen times this. */
+const JOB_BYTES = 4 << 20;
 
 export interface Compression {
   /** Null for the tuned default. */
@@ -21,12 +24,12 @@ export interface Compression {
 }
 
 /** Contexts are freed only by garbage collection, which does not see their size. So each thread keeps one and reuses it. */
-let spareEncoder: zstd.CCtx | undefined;
-let spareDecoder: zstd.DCtx | undefined;
+let spareEncoder: Zstd.CCtx | undefined;
+let spareDecoder: Zstd.DCtx | undefined;
 
 /** Writes one frame, since msb reads no second one. */
 export class Encoder {
-  readonly #context: zstd.CCtx = spareEncoder ?? new zstd.CCtx();
+  readonly #context: Zstd.CCtx = spareEncoder ?? new zstd.CCtx();
   readonly #output = Buffer.allocUnsafeSlow(1 << 20);
 
   /** `emit` must be done with its bytes when it returns. */
@@ -55,7 +58,7 @@ export class Encoder {
     while (this.#step(NOTHING, EndDirective.end).pending > 0);
   }
 
-  #step(input: Uint8Array, directive: zstd.EndDirective): { pending: number; consumed: number } {
+  #step(input: Uint8Array, directive: Zstd.EndDirective): { pending: number; consumed: number } {
     const [pending, produced, consumed] = this.#context.compressStream2(this.#output, input, directive);
     if (produced > 0) this.emit(this.#output.subarray(0, produced));
     return { pending, consumed };

@@ -1,7 +1,10 @@
 import {
+  appendAll,
   type Batch,
+  planBatches,
   BATCH_BYTES,
   bufferOf,
+  bytesOf,
   fillFromFiles,
   HEADROOM,
   nonZeroBlocks,
@@ -11,8 +14,12 @@ import {
   WINDOW,
 } from "../disk/batch.js";
 import { BLOCK, type Piece } from "../disk/disk.js";
-import { type Output, writeBlocks } from "../disk/output-file.js";
+import type { Extent } from "../disk/extents.js";
+import { type Output, writeFully } from "../disk/output-file.js";
 import { hashLeaf, MerkleFold, type Subtree } from "./merkle.js";
+
+const SCAN_WINDOWS = 4;
+const scanMemory = new Uint8Array(HEADROOM + SCAN_WINDOWS * WINDOW);
 
 export interface BatchJob {
   readonly size: number;
@@ -22,7 +29,7 @@ export interface BatchJob {
 
 export interface BatchResult {
   /** The blocks that are not all zeros. */
-  readonly data: readonly Placed[];
+  readonly data: readonly Extent[];
   readonly subtrees: readonly Subtree[];
 }
 
@@ -33,20 +40,32 @@ export class BatchWorker {
 
   constructor(private readonly job: BatchJob) {}
 
-  async process(batch: Batch): Promise<BatchResult> {
-    const { size, hash, output } = this.job;
-    await fillFromFiles(batch);
-    const data = nonZeroBlocks(batch.memory, batch.runs, size);
-    const subtrees = hash ? hashWindows(batch, data) : [];
+  /** For a batch whose bytes nobody else needs: they pass through a buffer that stays in the core's own cache. */
+  scan({ runs }: Pick<Batch, "runs">): BatchResult {
+    const data: Extent[] = [];
+    const fold = new MerkleFold(Math.floor((runs[0]?.offset ?? 0) / WINDOW));
+    for (const part of planBatches(runs, SCAN_WINDOWS))
+      appendAll(data, this.#examine({ ...part, memory: scanMemory }, fold));
+    return { data, subtrees: fold.subtrees };
+  }
+
+  process(batch: Batch): BatchResult {
+    const { size, output } = this.job;
+    const { memory, runs, windows } = batch;
+    const fold = new MerkleFold(windows[0]);
+    const data = this.#examine(batch, fold);
     if (output) {
-      const unshared = batch.runs.filter((run) => run.file?.fd !== output.sharedFd);
-      await writeBlocks(
-        output,
-        batch.memory,
-        output.sharedFd === null ? data : nonZeroBlocks(batch.memory, unshared, size),
-      );
+      const unshared =
+        output.sharedFd === null
+          ? data
+          : nonZeroBlocks(
+              memory,
+              runs.filter((run) => run.file?.fd !== output.sharedFd),
+              size,
+            );
+      for (const run of unshared) writeFully(output.fd, bytesOf(memory, run), run.offset);
     }
-    return { data, subtrees };
+    return { data, subtrees: fold.subtrees };
   }
 
   /** The blocks of a processed batch that differ in another disk, whose pieces over the same ranges are `other`. */
@@ -58,21 +77,22 @@ export class BatchWorker {
     readAlongside(theirs, batch.windows, other);
     return selectBlocks(batch.runs, this.job.size, (at) => ours.compare(theirs, at, at + BLOCK, at, at + BLOCK) !== 0);
   }
+
+  #examine(batch: Batch, fold: MerkleFold): Placed[] {
+    fillFromFiles(batch);
+    const data = nonZeroBlocks(batch.memory, batch.runs, this.job.size);
+    if (this.job.hash) hashWindows(batch, data, fold);
+    return data;
+  }
 }
 
-function hashWindows({ memory, windows }: Batch, data: readonly Placed[]): Subtree[] {
+function hashWindows({ memory, windows }: Batch, data: readonly Placed[], fold: MerkleFold): void {
   const buffer = bufferOf(memory);
-  let fold: MerkleFold | undefined;
   let index = 0;
   for (const run of data) {
-    for (
-      index = Math.max(index, Math.floor((run.at - HEADROOM) / WINDOW));
-      HEADROOM + index * WINDOW < run.at + run.length;
-      index++
-    ) {
-      const first = windows[index] as number;
-      (fold ??= new MerkleFold(first)).add({ first, level: 0, hash: hashLeaf(buffer, HEADROOM + index * WINDOW) });
+    index = Math.max(index, Math.floor((run.at - HEADROOM) / WINDOW));
+    for (; HEADROOM + index * WINDOW < run.at + run.length; index++) {
+      fold.add({ first: windows[index] as number, level: 0, hash: hashLeaf(buffer, HEADROOM + index * WINDOW) });
     }
   }
-  return fold?.subtrees ?? [];
 }

@@ -1,4 +1,4 @@
-import { Blake3Hasher } from "@napi-rs/blake-hash";
+import { Blake3Hasher } from "./blake3.js";
 import { LEAF_SIZE, MERKLE } from "./manifest.js";
 
 /** The hash, in hex, of the 2^level leaves from `first` on. */

@@ -46,13 +46,14 @@ async function run(disk: Disk, pass: Pass, output: Output | null, options: Opera
   const job = { size: disk.size, hash: pass.hash, output };
   const workers = lanesFor(total).map((lane) => Actor.start(lane, BatchWorker, job, options.signal));
   const idlest = (): Actor<BatchWorker> => workers.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
+  const onlyReads = !output && !pass.compareWith && !pass.before && !pass.after;
   const fold = new MerkleFold();
   const different: Extent[] = [];
   const results = new WeakMap<Batch, BatchResult & { differing: readonly Placed[] }>();
 
   const process = async (batch: Batch): Promise<void> => {
     const worker = idlest();
-    const result = await worker.call("process", batch);
+    const result = await (onlyReads ? worker.call("scan", { runs: batch.runs }) : worker.call("process", batch));
     const other = pass.compareWith && restrict(pass.compareWith, blocksOf(batch.runs, disk.size)).pieces;
     results.set(batch, { ...result, differing: other ? await worker.call("compare", batch, other) : [] });
   };

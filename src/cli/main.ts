@@ -42,15 +42,7 @@ const program = acceptLogLevels(new Command("msbsnap"))
   .version(manifest.version)
   .enablePositionalOptions()
   .exitOverride()
-  .configureOutput({
-    outputError: (text) =>
-      note(
-        `${text
-          .trim()
-          .replaceAll("\n", " ")
-          .replace(/(?<![.)])$/, ".")} See \`msbsnap --help\`.`,
-      ),
-  })
+  .configureOutput({ outputError: printUsageError })
   .addHelpText(
     "after",
     "\nExamples:\n  msbsnap create base --from builder\n  msbsnap save base base.tar.zst --with-image\n  msbsnap verify base.tar.zst",
@@ -75,17 +67,26 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
 // A reader that has seen enough, as `head` has, is no failure. `save -` notices for itself.
 process.stdout.on("error", (error) => hasCode(error, "EPIPE") || reportError(explained(error)));
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) {
-    exitWith(error.exitCode === 0 ? EXIT.done : EXIT.usage);
-  } else if (!received) {
-    if (wantsJson && process.stdout.writable)
-      process.stdout.write(`${JSON.stringify({ error: errorJson(explained(error)) })}\n`);
-    reportError(explained(error));
-  }
+function printUsageError(text: string): void {
+  const line = text.trim().replaceAll("\n", " ");
+  note(`${/[.)]$/.test(line) ? line : `${line}.`} See \`msbsnap --help\`.`);
 }
-bar.clear();
-// Dying of the signal, now that the work is cleaned up, tells a calling shell to stop too.
-if (received) process.kill(process.pid, received);
+
+async function main(): Promise<void> {
+  try {
+    await program.parseAsync();
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      exitWith(error.exitCode === 0 ? EXIT.done : EXIT.usage);
+    } else if (!received) {
+      if (wantsJson && process.stdout.writable)
+        process.stdout.write(`${JSON.stringify({ error: errorJson(explained(error)) })}\n`);
+      reportError(explained(error));
+    }
+  }
+  bar.clear();
+  // Dying of the signal, now that the work is cleaned up, tells a calling shell to stop too.
+  if (received) process.kill(process.pid, received);
+}
+
+void main();

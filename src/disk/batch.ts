@@ -1,9 +1,7 @@
 // Disks are handled a batch at a time, in buffers that all threads share.
 import { readSync } from "node:fs";
-import { hasCode } from "../errors.js";
-import { BLOCK, changedError, type FileRef, type Piece, readFully } from "./disk.js";
+import { BLOCK, changedError, type FileRef, type Piece } from "./disk.js";
 import { appendExtent, endOf, type Extent } from "./extents.js";
-import { addressOf } from "./system.js";
 
 /** The size of a Merkle leaf. A batch packs whole windows side by side, and leaves out those with no data. */
 export const WINDOW = 65536;
@@ -11,8 +9,6 @@ const WINDOWS_PER_BATCH = 64;
 export const BATCH_BYTES: number = WINDOW * WINDOWS_PER_BATCH;
 /** Spare bytes before a batch's first window. */
 export const HEADROOM: number = BLOCK;
-/** A shorter transfer is quicker through the page cache. */
-export const DIRECT_MINIMUM: number = 128 << 10;
 
 /** An extent of the disk, and its place in the batch's buffer. */
 export interface Placed extends Extent {
@@ -22,27 +18,29 @@ export interface Placed extends Extent {
 export type Run = Piece & Placed;
 
 export interface Batch {
-  /** Aligned for direct I/O. */
   readonly memory: Uint8Array;
   /** The numbers of its windows on the disk. */
   readonly windows: readonly number[];
   readonly runs: readonly Run[];
 }
 
-export function* planBatches(pieces: readonly Piece[]): Generator<Omit<Batch, "memory">> {
+export function* planBatches(
+  pieces: readonly Piece[],
+  most: number = WINDOWS_PER_BATCH,
+): Generator<Omit<Batch, "memory">> {
   let [windows, runs]: [number[], Run[]] = [[], []];
   for (const piece of pieces) {
     for (let offset = piece.offset; offset < endOf(piece);) {
       const first = Math.floor(offset / WINDOW);
       if (windows.at(-1) !== first) {
-        if (windows.length === WINDOWS_PER_BATCH) {
+        if (windows.length === most) {
           yield { windows, runs };
           [windows, runs] = [[], []];
         }
         windows.push(first);
       }
       const at = HEADROOM + (windows.length - 1) * WINDOW + (offset % WINDOW);
-      const length = Math.min(endOf(piece) - offset, HEADROOM + BATCH_BYTES - at);
+      const length = Math.min(endOf(piece) - offset, HEADROOM + most * WINDOW - at);
       for (let window = first + 1; window * WINDOW < offset + length; window++) windows.push(window);
       runs.push({ offset, length, at, file: piece.file, fileOffset: piece.fileOffset + offset - piece.offset });
       offset += length;
@@ -52,9 +50,7 @@ export function* planBatches(pieces: readonly Piece[]): Generator<Omit<Batch, "m
 }
 
 export function allocateBatchMemory(): Uint8Array {
-  const memory = new Uint8Array(new SharedArrayBuffer(BLOCK + HEADROOM + BATCH_BYTES));
-  const start = BLOCK - Number(addressOf(memory) % BigInt(BLOCK));
-  return memory.subarray(start, start + HEADROOM + BATCH_BYTES);
+  return new Uint8Array(new SharedArrayBuffer(HEADROOM + BATCH_BYTES));
 }
 
 export function bufferOf(memory: Uint8Array): Buffer {
@@ -66,17 +62,13 @@ export function bytesOf(memory: Uint8Array, { at, length }: Placed): Buffer {
 }
 
 /** Completes a batch's windows: reads the runs that lie in files, and zeroes what no run covers. */
-export async function fillFromFiles({ memory, windows, runs }: Batch): Promise<void> {
+export function fillFromFiles({ memory, windows, runs }: Batch): void {
   const buffer = bufferOf(memory);
   let filled = HEADROOM;
   for (const run of runs) {
-    buffer.fill(0, filled, run.at);
+    if (filled < run.at) buffer.fill(0, filled, run.at);
     filled = run.at + run.length;
-    if (!run.file) continue;
-    const { directFd } = run.file;
-    const target = bytesOf(memory, run);
-    if (directFd === null || !(await readDirect(run.file, directFd, target, run)))
-      readCached(run.file, target, run.fileOffset);
+    if (run.file) readRun(run.file, bytesOf(memory, run), run.fileOffset);
   }
   buffer.fill(0, filled, HEADROOM + windows.length * WINDOW);
 }
@@ -86,7 +78,7 @@ export function readAlongside(buffer: Buffer, windows: readonly number[], pieces
   buffer.fill(0, HEADROOM, HEADROOM + windows.length * WINDOW);
   for (const { offset, length, file, fileOffset } of pieces) {
     const at = HEADROOM + windows.indexOf(Math.floor(offset / WINDOW)) * WINDOW + (offset % WINDOW);
-    readCached(file as FileRef, buffer.subarray(at, at + length), fileOffset);
+    readRun(file as FileRef, buffer.subarray(at, at + length), fileOffset);
   }
 }
 
@@ -111,13 +103,13 @@ const ZERO_BLOCK = Buffer.alloc(BLOCK);
 
 export function nonZeroBlocks(memory: Uint8Array, runs: readonly Placed[], size: number): Placed[] {
   const buffer = bufferOf(memory);
+  const words = new Int32Array(memory.buffer, memory.byteOffset, memory.length / 4);
   // The first bytes settle nearly every block without a call.
-  const startsNonZero = (at: number): boolean =>
-    Boolean(memory[at] || memory[at + 1] || memory[at + 8] || memory[at + 2049]);
+  const startsNonZero = (word: number): boolean => Boolean(words[word] || words[word + 1] || words[word + 2]);
   return selectBlocks(
     runs,
     size,
-    (at) => startsNonZero(at) || buffer.compare(ZERO_BLOCK, 0, BLOCK, at, at + BLOCK) !== 0,
+    (at) => startsNonZero(at / 4) || buffer.compare(ZERO_BLOCK, 0, BLOCK, at, at + BLOCK) !== 0,
   );
 }
 
@@ -125,20 +117,8 @@ export function appendAll(extents: Extent[], more: readonly Extent[]): void {
   for (const { offset, length } of more) appendExtent(extents, offset, length);
 }
 
-async function readDirect(file: FileRef, directFd: number, target: Buffer, run: Run): Promise<boolean> {
-  if (run.length < DIRECT_MINIMUM || run.length % BLOCK || run.fileOffset % BLOCK || run.at % BLOCK) return false;
-  try {
-    await readFully(file, target, run.fileOffset, directFd);
-    return true;
-  } catch (error) {
-    // The filesystem wants a larger alignment.
-    if (hasCode(error, "EINVAL")) return false;
-    throw error;
-  }
-}
-
-/** On this thread, so that the bytes land in this core's cache. */
-function readCached(file: FileRef, target: Buffer, position: number): void {
+/** Synchronous, so that the bytes land in this core's cache. */
+function readRun(file: FileRef, target: Buffer, position: number): void {
   for (let done = 0; done < target.length;) {
     const count = readSync(file.fd, target, done, target.length - done, position + done);
     if (count === 0) throw changedError(file.path);

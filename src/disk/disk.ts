@@ -10,8 +10,6 @@ export const BLOCK = 4096;
 export interface FileRef {
   readonly path: string;
   readonly fd: number;
-  /** The same file opened to bypass the page cache, where that is quicker. */
-  readonly directFd: number | null;
 }
 
 /** A run of a disk's bytes, and where they are kept. */
@@ -78,9 +76,9 @@ export function readerOf(disk: Disk): DiskReader {
   };
 }
 
-export async function readFully(file: FileRef, target: Buffer, position: number, fd: number = file.fd): Promise<void> {
+export async function readFully(file: FileRef, target: Buffer, position: number): Promise<void> {
   for (let done = 0; done < target.length;) {
-    const { bytesRead } = await readAt(fd, target, done, target.length - done, position + done);
+    const { bytesRead } = await readAt(file.fd, target, done, target.length - done, position + done);
     if (bytesRead === 0) throw changedError(file.path);
     done += bytesRead;
   }

@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
-import { mkdir, open, rename, writeFile } from "node:fs/promises";
+import { type FileHandle, mkdir, open, rename, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { hasCode } from "../errors.js";
 
 export const PRIVATE_FILE = 0o600;
 export const PRIVATE_FOLDER = 0o700;
+const SYNC_INTERVAL_MS = 40;
 
 export async function syncFolder(path: string): Promise<void> {
   const folder = await open(path, "r");
@@ -35,6 +36,23 @@ export async function makeFolders(path: string): Promise<string[]> {
 /** Writes a new private file, and has it on the device before returning. */
 export async function writeSynced(path: string, content: string | Uint8Array): Promise<void> {
   await writeFile(path, content, { flag: "wx", mode: PRIVATE_FILE, flush: true });
+}
+
+/**
+ * Runs `write`, and has the file on the device before returning. Syncing all along keeps the device busy from the start,
+ * so that little is left to wait for at the end.
+ */
+export async function whileSyncing<Result>(file: FileHandle, write: () => Promise<Result>): Promise<Result> {
+  let syncing: Promise<void> | undefined;
+  const timer = setInterval(() => {
+    // A failed one stays, to be reported: the kernel tells of a lost write only once.
+    syncing ??= file.datasync().then(() => (syncing = undefined));
+    syncing.catch(() => {});
+  }, SYNC_INTERVAL_MS);
+  const result = await write().finally(() => clearInterval(timer));
+  await syncing;
+  await file.sync();
+  return result;
 }
 
 /** Gives a finished, synced file or folder its name. A folder never replaces one that has content. */

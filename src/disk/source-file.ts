@@ -1,12 +1,8 @@
 import { type BigIntStats, closeSync, constants, fstatSync, openSync } from "node:fs";
 import { InvalidArgumentError } from "../errors.js";
 import { paced } from "../pacer.js";
-import { blocksOf, changedError, type Disk, type FileRef, piecesOf } from "./disk.js";
-import type { Extent } from "./extents.js";
-import { isMostlyCached, openDirect, seekData, seekHole } from "./system.js";
-
-/** Below this, reading around the page cache gains nothing. */
-const BYTES_WORTH_DIRECT_READS = 32 << 20;
+import { BLOCK, changedError, type Disk, type FileRef, type Piece } from "./disk.js";
+import { seekData, seekHole } from "./system.js";
 
 export interface SourceFile extends Disk {
   readonly file: FileRef;
@@ -21,16 +17,14 @@ export class Sources {
     // Without O_NONBLOCK, opening a FIFO would wait for a writer.
     const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     const before = fstatSync(fd, { bigint: true });
-    const allocated = Number(before.blocks) * 512;
-    const direct = allocated >= BYTES_WORTH_DIRECT_READS && !isMostlyCached(fd, allocated);
-    const file = { path, fd, directFd: direct ? openDirect(fd, constants.O_RDONLY) : null };
+    const file = { path, fd };
     this.#opened.push({ file, before });
     if (!before.isFile()) throw new InvalidArgumentError(`${path} is not a regular file`, "Name a raw disk image.");
 
     const size = Number(before.size);
-    const extents: Extent[] = [];
-    await paced(dataExtents(fd, size), (extent) => extents.push(extent), signal);
-    return { size, file, pieces: piecesOf(blocksOf(extents, size), file) };
+    const pieces: Piece[] = [];
+    await paced(dataPieces(file, size), (piece) => pieces.push(piece), signal);
+    return { size, file, pieces };
   }
 
   /** Call after the last read and before trusting what was read. */
@@ -43,10 +37,7 @@ export class Sources {
   }
 
   close(): void {
-    for (const { file } of this.#opened.splice(0)) {
-      closeSync(file.fd);
-      if (file.directFd !== null) closeSync(file.directFd);
-    }
+    for (const { file } of this.#opened.splice(0)) closeSync(file.fd);
   }
 }
 
@@ -61,11 +52,13 @@ export async function withSources<Result>(work: (sources: Sources) => Promise<Re
   }
 }
 
-function* dataExtents(fd: number, size: number): Generator<Extent> {
-  for (let offset = seekData(fd, 0); offset >= 0 && offset < size;) {
-    const end = seekHole(fd, offset);
-    if (end <= offset) return;
-    yield { offset, length: end - offset };
-    offset = seekData(fd, end);
+/** In whole blocks, also where the filesystem's own are smaller. */
+function* dataPieces(file: FileRef, size: number): Generator<Piece> {
+  for (let start = seekData(file.fd, 0); start >= 0 && start < size;) {
+    const hole = seekHole(file.fd, start);
+    if (hole <= start) return;
+    const [offset, end] = [start - (start % BLOCK), Math.min(size, Math.ceil(hole / BLOCK) * BLOCK)];
+    yield { offset, length: end - offset, file, fileOffset: offset };
+    start = seekData(file.fd, end);
   }
 }

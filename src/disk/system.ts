@@ -1,5 +1,4 @@
 // The system calls that Node lacks, and all that differs between Linux and macOS. macOS is untested.
-import { constants, openSync } from "node:fs";
 import { createRequire } from "node:module";
 import { constants as osConstants } from "node:os";
 import { getSystemErrorMap } from "node:util";
@@ -12,8 +11,6 @@ const AT_FDCWD = -100;
 const RENAME_EXCHANGE = 2;
 const PUNCH_HOLE_KEEP_SIZE = 3;
 const F_PUNCHHOLE = 99;
-const SYNC_FILE_RANGE_WRITE = 2;
-const SYS_CACHESTAT = 451;
 const FICLONE = 0x40049409;
 
 type Argument = number | string | Uint8Array | BigInt64Array;
@@ -50,8 +47,6 @@ const renameat2 = bind("int renameat2(int, str, int, str, uint)", "EINVAL", "ENO
 const renamexNp = bind("int renamex_np(str, str, uint)", "EINVAL", "ENOTSUP");
 const fallocate = bind("int fallocate(int, int, int64, int64)");
 const fcntl = bind("int fcntl(int, int, ...)");
-const syncFileRange = bind("int sync_file_range(int, int64, int64, uint)", "ENOSYS", "EINVAL", "ESPIPE");
-const cachestat = bind("long syscall(long, long, void *, void *, long)", "ENOSYS", "EPERM", "ENOTSUP");
 const ficlone = bind("int ioctl(int, ulong, int)", "ENOTSUP", "EXDEV", "EINVAL", "ENOTTY", "ENOSYS", "EPERM");
 
 /** The next offset that holds data, or -1. */
@@ -75,31 +70,6 @@ export function exchange(a: string, b: string): boolean {
 export function punchHole(fd: number, offset: number, length: number): void {
   if (isMac) fcntl(fd, F_PUNCHHOLE, "void *", BigInt64Array.of(0n, BigInt(offset), BigInt(length)));
   else fallocate(fd, PUNCH_HOLE_KEEP_SIZE, offset, length);
-}
-
-/** Starts writing a range to the device, so that the closing fsync has little left to wait for. */
-export function startWriteback(fd: number, offset: number, length: number): void {
-  if (!isMac) syncFileRange(fd, offset, length, SYNC_FILE_RANGE_WRITE);
-}
-
-export function addressOf(memory: Uint8Array): bigint {
-  return native().koffi.address(memory);
-}
-
-/** A second descriptor for the same file that bypasses the page cache, or null where there is no such thing. */
-export function openDirect(fd: number, flags: number): number | null {
-  try {
-    return isMac ? null : openSync(`/proc/self/fd/${fd}`, flags | constants.O_DIRECT);
-  } catch {
-    return null;
-  }
-}
-
-/** Whether the page cache holds half of a file's data. True where the kernel cannot say. */
-export function isMostlyCached(fd: number, dataBytes: number): boolean {
-  const pages = new BigInt64Array(5);
-  if (isMac || cachestat(SYS_CACHESTAT, fd, new BigInt64Array(2), pages, 0) === -1) return true;
-  return Number(pages[0]) * 4096 * 2 >= dataBytes;
 }
 
 /** Makes an empty file share all of another's extents. False if the filesystem cannot. */

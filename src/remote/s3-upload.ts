@@ -1,5 +1,4 @@
 // Not the AWS SDK's `Upload`, which takes new memory for every part, and whose abort does not wait for its clean-up.
-import { Writable } from "node:stream";
 import {
   AbortMultipartUploadCommand,
   type CompletedPart,
@@ -9,6 +8,7 @@ import {
   type S3Client,
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
+import { BufferingStream } from "../archive/output.js";
 
 /** S3 takes 10,000. The rest is for data that grows when it is framed and compressed. */
 const PLANNED_PARTS = 9_500;
@@ -26,7 +26,7 @@ export function partSizeFor(dataBytes: number): number {
 }
 
 /** A stream into one object, which appears when the stream finishes. It reuses a few buffers, each the size of a part. */
-export class S3Upload extends Writable {
+export class S3Upload extends BufferingStream {
   readonly #stop = new AbortController();
   readonly #options = { abortSignal: this.#stop.signal };
   readonly #parts: CompletedPart[] = [];

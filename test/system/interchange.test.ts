@@ -82,7 +82,7 @@ describe("a chain with its image", () => {
 
   test.each(["0.6.18", "0.7.2"] as const)("of ours loads and verifies in msb %s", async (version) => {
     const { head, archive } = await chain();
-    const theirVmdk = vmdk();
+    const theirVmdk = vmdk().map((text) => text.replaceAll(join(currentHome(), "cache"), ".."));
     await cliJson(["save", "head", archive, "--with-parents", "--with-image"]);
     useHome();
     const [, path] = lastLines(await msb(["snapshot", "load", archive], version));

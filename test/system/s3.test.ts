@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { inspect } from "node:util";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
 import { checkSnapshot, pull, push, RemoteError, Snapshot } from "../../src/sdk/index.js";
-import { makeSnapshot, MiB } from "../support/disks.js";
-import { currentHome, fixture, useHome } from "../support/home.js";
+import { makeSnapshot, MiB, noise } from "../support/disks.js";
+import { currentHome, fixture, tempDir, useHome } from "../support/home.js";
 import { IMAGE, msb, stoppedSandbox } from "../support/msb.js";
 import { BIN, cli, start } from "../support/process.js";
 import { archiveKey, expectSame, noisy, snapshotFiles, testRemote } from "../support/remotes.js";
@@ -147,5 +147,24 @@ test("Ctrl-C drops a stalled upload, and a killed one shows nothing", async () =
     expect((await pushing.done).signal).toBe(signal);
     expect(await remote.keys()).toEqual([]);
     expect(await s3.openUploads()).toHaveLength(signal === "SIGINT" ? 0 : 1);
+  }
+});
+
+test("an archive far larger than the memory budget passes within it", async () => {
+  const { url } = s3.newRemote();
+  const bytes = noise(64 * MiB);
+  const writes = Array.from({ length: 9 }, (_, index) => ({ offset: index * bytes.length, bytes }));
+  await makeSnapshot("big", { size: 1024 * MiB, writes });
+  const spy = join(tempDir(), "spy.cjs");
+  const peak = '/VmHWM:\\s*(\\d+)/.exec(require("fs").readFileSync("/proc/self/status"))[1]';
+  writeFileSync(spy, `process.on("exit", () => console.error(${peak}));`);
+  for (const args of [
+    ["push", "big", url],
+    ["pull", url, "big"],
+  ]) {
+    const { status, stderr } = await cli(args, { env: { NODE_OPTIONS: `--require ${spy}` } });
+    expect(status).toBe(0);
+    expect(Number(stderr.trim().split("\n").at(-1)) * 1024).toBeLessThan(256 * MiB);
+    useHome();
   }
 });

@@ -3,9 +3,10 @@ import { checkDiskSize } from "../../artifact/descriptor.js";
 import type { Manifest } from "../../artifact/manifest.js";
 import { passOver } from "../../artifact/pass.js";
 import { type Disk, readerOf, restrict } from "../../disk/disk.js";
-import { subtract, unite } from "../../disk/extents.js";
+import { subtract, totalLength, unite } from "../../disk/extents.js";
 import { flatten, type LayerFile, openLayers } from "../../disk/layers.js";
 import { withSources } from "../../disk/source-file.js";
+import { lanesFor } from "../../disk/threads.js";
 import { FileNotFoundError } from "../../errors.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import { resolveImage } from "../../msb/images.js";
@@ -58,6 +59,8 @@ export function copyDisk({ layers }: Capturable, copyTo: string, request: Create
   const { signal } = request;
   return withSources(async (sources) => {
     const whole = await flatten(await openLayers(sources, layers, signal), signal);
+    // Threads take a while to start, which the search for deleted data hides.
+    lanesFor(totalLength(whole.pieces));
     checkDiskSize(whole.size, "The disk");
     const { disk, notes } = request.exact ? { disk: whole, notes: [] } : await withoutDeletedData(whole, signal);
     const { root } = await passOver(
