@@ -17,18 +17,20 @@ async function timed(work: () => Promise<unknown>) {
   return { seconds: (performance.now() - started) / 1000, cpuSeconds: (user + system) / 1e6, peakMiB: Number.NaN };
 }
 
-/** The `microsandbox` package fixes its home on first use, so both share one. */
 export async function smallCalls(folder: string) {
-  const { home } = await homeWithSandbox(folder, {});
+  // The `microsandbox` package keeps the home that it sees first. Ours reads MSB_HOME at each call.
+  const { home: theirHome } = await homeWithSandbox(folder, {});
   const theirSdk = await import(
     pathToFileURL(join(ROOT, ".cache/msb/0.6.18/node_modules/microsandbox/dist/index.js")).href
   );
+  await theirSdk.Snapshot.list();
+  const { home } = await homeWithSandbox(folder, {});
   const sdks = Object.entries({ [OURS]: ourSdk.Snapshot, "microsandbox 0.6.18": theirSdk.Snapshot });
   const samples: Samples = {};
   let serial = 0;
   for (const [name, Snapshot] of interleaved(sdks, 41)) {
     const step = async (title: string, work) => record(samples, title, name, await timed(work));
-    const [id, archive] = [`small${serial++}`, join(folder, "small.tar.zst")];
+    const [id, archive] = [`small${serial++}`, join(folder, `${serial}.tar.zst`)];
     let snapshot;
     await step(
       "create",
@@ -45,7 +47,7 @@ export async function smallCalls(folder: string) {
   }
 
   const model = await ourSdk.Snapshot.builder("model").fromSandbox("box").create();
-  addMany(home, model.path);
+  for (const each of [home, theirHome]) addMany(each, model.path);
   for (const [, Snapshot] of sdks) await Snapshot.reindex();
   for (const [name, Snapshot] of interleaved(sdks, 11)) {
     record(samples, `list of ${MANY}`, name, await timed(() => Snapshot.list()));
@@ -58,7 +60,7 @@ export async function smallCalls(folder: string) {
     await longestStall(async () => {
       await ourSdk.Snapshot.reindex();
       await ourSdk.Snapshot.list();
-      await ourSdk.Snapshot.load(join(folder, "small.tar.zst"));
+      await ourSdk.Snapshot.load(join(folder, "1.tar.zst"));
     }),
   );
   return samples;

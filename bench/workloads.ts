@@ -47,7 +47,6 @@ async function fragmentedDisk(folder: string) {
   const disk = await diskWith(folder, (root) => writeFragments(join(root, "fragments"), 100_000));
   // The loop device may have written the zeros between them.
   execFileSync("fallocate", ["--dig-holes", disk]);
-  console.error(`  ${execFileSync("filefrag", [disk]).toString().trim().replace(/.*: /, "")}`);
   return disk;
 }
 

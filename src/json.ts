@@ -2,13 +2,15 @@ import { isUtf8 } from "node:buffer";
 import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import * as v from "valibot";
 
+const utf8 = new TextDecoder();
+
 /**
  * Parses strict JSON as editors save it: UTF-8, with or without a byte-order mark.
  * Throws a `SyntaxError` that names the line, also for a repeated key, where `JSON.parse` would drop a value.
  */
 export function parseJson(bytes: Uint8Array): unknown {
   if (!isUtf8(bytes) || bytes.includes(0)) throw new SyntaxError("it is not UTF-8 text");
-  const text = new TextDecoder().decode(bytes);
+  const text = utf8.decode(bytes);
   let value: unknown;
   try {
     value = JSON.parse(text);

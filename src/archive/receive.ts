@@ -3,7 +3,7 @@ import { checkPortable, checkSmall, parseDescriptor } from "../artifact/descript
 import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
 import { type Layer, type Manifest, MERKLE, sha256Of } from "../artifact/manifest.js";
 import type { Batch } from "../disk/batch.js";
-import { type Disk, overlay, piecesOf } from "../disk/disk.js";
+import { type Disk, overlay } from "../disk/disk.js";
 import { Actor, lanesFor } from "../disk/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveOverLimit, damagedArchive, refusedMember } from "./damage.js";
@@ -12,7 +12,7 @@ import { type Input, type InputOptions, withReader } from "./input.js";
 import { MAX_INVENTORY_BYTES } from "./inventory.js";
 import { convertedPath, deltaPath, kindOf, type MemberKind, pathsBeside, payloadPath } from "./layout.js";
 import type { ReadWorker } from "./read-worker.js";
-import { extentsOf, type Member, storedSizeOf } from "./tar-format.js";
+import { diskOf, type Member, storedSizeOf } from "./tar-format.js";
 import { transportDigestOf, TransportWorker } from "./transport.js";
 
 const MAX_JSON_BYTES = 16 << 20;
@@ -48,7 +48,7 @@ export interface ReceivePlan {
   /** The descriptors from an earlier reading, for an archive that has a disk before its descriptor. */
   readonly manifests?: ReadonlyMap<string, Manifest>;
   /** The file to write a large member to, or null to drop it. `owner` is known if its descriptor has passed. */
-  readonly destination: (kind: MemberKind, path: string, owner: Manifest | undefined) => Promise<string | null>;
+  readonly destination: (kind: MemberKind, member: Member, owner: Manifest | undefined) => Promise<string | null>;
   /** The disk that a delta applies to, or null to check only the delta's own bytes. */
   readonly deltaBase: (delta: DeltaHeader) => Promise<Disk | null>;
 }
@@ -125,14 +125,14 @@ class Receiver {
     const isImage = kind === "image-object";
     if (isImage && size > MAX_IMAGE_FILE_BYTES) throw archiveOverLimit("an image file is larger than 256 GiB");
 
-    const stored: Disk = { size, pieces: piecesOf(extentsOf(member), null) };
+    const stored = diskOf(member);
     const base = kind === "file-delta" ? this.#base : null;
     const hash =
       base !== null ||
       (kind === "file-payload" && plan.hashes !== "none" && (!layer || layer.integrity?.algorithm === MERKLE));
     const wantsSha = plan.hashes === "all" && (kind === "file-payload" || base !== null);
     const algorithm = isImage ? "sha256" : shaAlgorithmOf(wantsSha ? layer?.integrity : null);
-    const file = await plan.destination(kind, path, manifest);
+    const file = await plan.destination(kind, member, manifest);
 
     const job = { kind, member, streamedOnly: true };
     const transport = Actor.start(lanesFor(storedSizeOf(member))[0], TransportWorker, job, options.signal);

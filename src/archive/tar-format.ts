@@ -1,8 +1,9 @@
 // What reading and writing GNU tar share: the layout of old-GNU sparse maps, which no tar library handles.
-import { appendExtent, endOf, type Extent } from "../disk/extents.js";
+import type { Disk, Piece } from "../disk/disk.js";
+import { endOf, type Extent } from "../disk/extents.js";
 
 export const TAR_BLOCK = 512;
-export const MAX_SPARSE_RUNS = 200_000;
+export const MAX_SPARSE_RUNS = 300_000;
 export const NUMBER_BYTES = 12;
 
 export const REAL_SIZE_AT = 483;
@@ -31,11 +32,13 @@ export function denseMember(path: string, size: number): Member {
   return memberOf(path, size, size > 0 ? [{ offset: 0, length: size }] : []);
 }
 
-export function extentsOf({ map }: Member): Extent[] {
-  const extents: Extent[] = [];
-  for (let index = 0; index < map.length; index += 2)
-    appendExtent(extents, map[index] as number, map[index + 1] as number);
-  return extents;
+/** The member as a disk whose pieces come from the archive's stream. */
+export function diskOf({ map, size }: Member): Disk {
+  const pieces: Piece[] = [];
+  for (let index = 0; index < map.length; index += 2) {
+    pieces.push({ offset: map[index] as number, length: map[index + 1] as number, file: null, fileOffset: 0 });
+  }
+  return { size, pieces };
 }
 
 export function storedSizeOf({ map }: Member): number {

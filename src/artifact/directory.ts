@@ -61,6 +61,7 @@ export function isCurrent({ path, files, stamp }: Summary): boolean {
 /** The folders under `folder` that may be artifacts. A group is one of them: see `groupMembers`. */
 export function candidatesIn(folder: string): string[] {
   try {
+    if (!statOf(folder)) return [];
     return readdirSync(folder).flatMap((name) => (name.startsWith(".") ? [] : `${folder}/${name}`));
   } catch (error) {
     if (hasCode(error, "ENOENT")) return [];
@@ -166,7 +167,7 @@ class DirectoryReading {
     const file = kept ? PAYLOAD_FILE : layer.file;
     const stats = this.#watch(file);
     const damaged = (problem: string): Error =>
-      new SnapshotIntegrityError(`${join(this.path, file)} ${problem}`, RESTORE_HINT);
+      new SnapshotIntegrityError(`${this.path}/${file} ${problem}`, RESTORE_HINT);
     if (!stats?.isFile()) throw damaged(stats ? "is not a regular file" : "is missing");
     if (stats.size !== (layer.fileSize ?? stats.size))
       throw damaged(`has ${stats.size} bytes, not the recorded ${layer.fileSize}`);
@@ -174,7 +175,7 @@ class DirectoryReading {
   }
 
   #small<Value>(file: string, parse: (bytes: Buffer, where: string) => Value): Value | null {
-    const where = join(this.path, file);
+    const where = `${this.path}/${file}`;
     let stats = this.#watch(file);
     if (!stats) return null;
     try {
@@ -189,7 +190,7 @@ class DirectoryReading {
   }
 
   #watch(file: string): Stats | undefined {
-    const stats = statOf(join(this.path, file));
+    const stats = statOf(`${this.path}/${file}`);
     this.#files.push(file);
     this.#stamp += stampOf(stats);
     this.#allocatedBytes += (stats?.blocks ?? 0) * 512;

@@ -11,14 +11,12 @@ export const Timestamp = v.pipe(
 export function toUtc(text: string): string | null {
   const match = RFC_3339.exec(text);
   if (!match) return null;
-  const [, day, time, seconds, fraction = "", zone = ""] = match;
-  const minute = new Date(`${day}T${time}:00${zone.toUpperCase()}`);
+  const [, day = "", time, seconds, fraction = "", zone = ""] = match;
+  const local = new Date(`${day}T${time}:00Z`);
   // Date would roll 30 February over into March.
-  if (Number.isNaN(minute.getTime()) || !new Date(`${day}T${time}:00Z`).toISOString().startsWith(`${day}T`))
-    return null;
-  // An offset can carry it out of the years that RFC 3339 can spell.
-  if (!/^\d{4}-/.test(minute.toISOString())) return null;
-  return `${minute.toISOString().slice(0, 17)}${seconds}.${fraction.padEnd(9, "0").slice(0, 9)}Z`;
+  if (local.getUTCDate() !== Number(day.slice(-2))) return null;
+  const minute = /z/i.test(zone) ? `${day}T${time}` : new Date(`${day}T${time}:00${zone}`).toJSON()?.slice(0, 16);
+  return minute ? `${minute}:${seconds}.${fraction.padEnd(9, "0").slice(0, 9)}Z` : null;
 }
 
 /** The canonical form of a valid time in the format that we write. */

@@ -23,7 +23,7 @@ export async function defaultPlace(): Promise<Home | CloudAccount> {
   if (choice === "cloud" && MSB_API_KEY?.trim()) {
     return (await import("./cloud/account.js")).cloudAccount("MSB_API_KEY and MSB_API_URL", MSB_API_KEY, MSB_API_URL);
   }
-  const { home, config } = await currentSettings();
+  const { home, config } = currentSettings();
   if (choice === "local") return home;
   const named = typeof choice === "object" ? choice?.profile : undefined;
   const profile = named ?? (MSB_PROFILE?.trim() || config.active_profile?.trim() || null);

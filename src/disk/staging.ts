@@ -49,7 +49,8 @@ export class Staging {
   /** Deletes whatever was not published, and the parent folders that were made for nothing. */
   async discard(): Promise<void> {
     try {
-      await rm(this.path, { recursive: true, force: true });
+      // Usually it is empty by now.
+      await rmdir(this.path).catch(() => rm(this.path, { recursive: true, force: true }));
       for (const folder of this.madeFolders) await rmdir(folder);
     } catch {
       // A parent is in use, or a later run will reclaim the rest. Neither changes the operation's outcome.

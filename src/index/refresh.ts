@@ -18,18 +18,23 @@ type Row = Summary | MsbRow;
 /** `read` writes nothing, `update` saves what has changed, and `rebuild` trusts nothing that was saved. */
 export type Refresh = "read" | "update" | "rebuild";
 
-let latest: { path: string; table: Table<Row> } | undefined;
+/** Fewer changed rows are quicker to read again from their folders than to commit. */
+const CHANGES_WORTH_SAVING = 16;
+
+let latest: { path: string; table: Table<Row>; rows: ReadonlyMap<string, Row> } | undefined;
 
 /** Every snapshot as it is on disk now. A saved row is used only while the files that it came from are unchanged. */
 export async function loadCatalog(home: Home, refresh: Refresh = "update"): Promise<Catalog> {
   const path = join(home.state, "index-v1.db");
-  const { table } = (latest = latest?.path === path ? latest : { path, table: new Table<Row>(path) });
-  const saved = refresh === "rebuild" ? new Map<string, Row>() : await table.read();
+  const memory = (latest = latest?.path === path ? latest : { path, table: new Table<Row>(path), rows: new Map() });
+  const saved = refresh === "rebuild" ? new Map<string, Row>() : await memory.table.read();
+  const recall = (key: string): Row | undefined =>
+    refresh === "rebuild" ? undefined : (memory.rows.get(key) ?? saved.get(key));
   const rows = new Map<string, Row>();
   const summaries: Summary[] = [];
 
   const visit = (folder: string): void => {
-    const known = saved.get(folder) as Summary | undefined;
+    const known = recall(folder) as Summary | undefined;
     const summary = known && isCurrent(known) ? known : summarise(folder);
     if (!summary) return groupMembers(folder).forEach(visit);
     summaries.push(summary);
@@ -38,7 +43,7 @@ export async function loadCatalog(home: Home, refresh: Refresh = "update"): Prom
   await paced(candidatesIn(home.snapshots), visit);
 
   const stamp = databaseStamp(home);
-  const known = saved.get(databasePath(home)) as MsbRow | undefined;
+  const known = recall(databasePath(home)) as MsbRow | undefined;
   const fromMsb = known?.stamp === stamp ? known : { stamp, paths: pathsKnownToMsb(home) };
   if (rows.size > 0) rows.set(databasePath(home), fromMsb);
   const outside = new Set<string>();
@@ -48,11 +53,12 @@ export async function loadCatalog(home: Home, refresh: Refresh = "update"): Prom
     outside.add(folder);
   });
 
+  memory.rows = rows;
   if (refresh !== "read") {
-    const gone = [...saved.keys()].filter((key) => !rows.has(key)).map((key) => [key, null] as const);
-    await table.write([...gone, ...[...rows].filter(([key, row]) => saved.get(key) !== row)], {
-      fresh: refresh === "rebuild",
-    });
+    const changes: Array<[string, Row | null]> = [...rows].filter(([key, row]) => saved.get(key)?.stamp !== row.stamp);
+    for (const key of saved.keys()) if (!rows.has(key)) changes.push([key, null]);
+    if (saved.size === 0 || changes.length >= CHANGES_WORTH_SAVING)
+      await memory.table.write(changes, { fresh: refresh === "rebuild" });
   }
   return new Catalog(summaries);
 }

@@ -1,5 +1,6 @@
-import { readFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
 import * as v from "valibot";
+import { statOf } from "../disk/stamp.js";
 import { ConfigError, hasCode } from "../errors.js";
 import { parseJson, validated } from "../json.js";
 
@@ -20,11 +21,11 @@ const ConfigSchema = v.object({
   profiles: v.nullish(v.record(v.string(), v.unknown())),
 });
 
-export async function readConfig(file: string): Promise<Config> {
+export function readConfig(file: string): Config {
   try {
-    return validated(ConfigSchema, parseJson(await readFile(file)));
+    return statOf(file) ? validated(ConfigSchema, parseJson(readFileSync(file))) : {};
   } catch (error) {
-    if (hasCode(error, "ENOENT", "ENOTDIR")) return {};
+    if (hasCode(error, "ENOENT")) return {};
     if (!(error instanceof SyntaxError)) throw error;
     throw new ConfigError(`${file} is not valid: ${error.message}`, "Correct the file or move it away.");
   }

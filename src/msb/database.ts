@@ -15,6 +15,8 @@ const LOG_HEADER_BYTES = 32;
 /** Each database's descriptor stays open for as long as its file exists. */
 const descriptors = new Map<string, number>();
 
+let latest: { stamp: string; database: Database | null } | undefined;
+
 export function databasePath(home: Home): string {
   return join(home.root, "db", "msb.db");
 }
@@ -26,19 +28,20 @@ export function databaseStamp(home: Home): string {
 /** Null if msb has never run in this home. */
 export function queryMsb<Result>(home: Home, query: (database: Database) => Result): Result | null {
   const path = databasePath(home);
-  const image = consistentImage(path);
-  if (!image) return null;
-  let database: Database | undefined;
   try {
-    database = openDatabase(image, { readonly: true });
-    return query(database);
+    const stamp = path + databaseStamp(home);
+    if (latest?.stamp !== stamp) {
+      latest?.database?.close();
+      latest = undefined;
+      const image = consistentImage(path);
+      latest = { stamp, database: image && openDatabase(image, { readonly: true }) };
+    }
+    return latest.database && query(latest.database);
   } catch (cause) {
     if (!(cause instanceof Error) || cause.name !== "SqliteError") throw cause;
     throw new StorageError(`msb's database ${path} cannot be read: ${cause.message}`, "Check it with `msb ls`.", {
       cause,
     });
-  } finally {
-    database?.close();
   }
 }
 
@@ -52,7 +55,7 @@ function consistentImage(path: string): Buffer | null {
     const pages = Buffer.alloc(before.size);
     readSync(fd, pages, 0, pages.length, 0);
     const log = readLog(path);
-    const steady = header.length > 0 || stampOf(before) === stampOf(fstatSync(fd));
+    const steady = header.length > 0 || before.ctimeMs === fstatSync(fd).ctimeMs;
     if (steady && header.equals(log.subarray(0, LOG_HEADER_BYTES)))
       return pages.length > 0 ? applyLog(pages, log) : null;
   }

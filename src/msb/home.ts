@@ -13,9 +13,9 @@ export interface Home {
 }
 
 /** The home and the settings that msb itself would use now. */
-export async function currentSettings(): Promise<{ home: Home; config: Config }> {
+export function currentSettings(): { home: Home; config: Config } {
   const defaultRoot = absolutePath(process.env.MSB_HOME || "~/.microsandbox");
-  const config = await readConfig(process.env.MSB_CONFIG_PATH || join(defaultRoot, "config.json"));
+  const config = readConfig(process.env.MSB_CONFIG_PATH || join(defaultRoot, "config.json"));
   const root = absolutePath(config.home ?? defaultRoot);
   const folder = (name: "snapshots" | "sandboxes" | "cache"): string =>
     absolutePath(config.paths?.[name] ?? join(root, name));

@@ -1,6 +1,9 @@
 import type { Backend, SnapshotRecord, Target } from "../backend/backend.js";
 import { explained, InvalidArgumentError } from "../errors.js";
+import { lazy } from "../lazy.js";
 import type { Home } from "../msb/home.js";
+
+const choosing = lazy(() => import("../backend/choose.js"));
 
 /** @internal What a `Snapshot` or a `SnapshotHandle` stands for. */
 export interface Binding {
@@ -27,7 +30,7 @@ export async function withBackend<Result>(
   backend?: Backend,
 ): Promise<Result> {
   try {
-    return await work(backend ?? (await (await import("../backend/choose.js")).defaultBackend()));
+    return await work(backend ?? (await (await choosing()).defaultBackend()));
   } catch (error) {
     throw explained(error);
   }

@@ -47,8 +47,8 @@ describe("within the limits", () => {
     expect(await bounded("verify", archive)).toMatchObject({ status: 5 });
   });
 
-  it("loads and saves a disk of 65,536 runs", async () => {
-    expect(await bounded("load", fileWith(await fragmented(1 << 16, 8 * KiB)))).toMatchObject({ status: 0 });
+  it("loads and saves a disk of 131,072 runs", async () => {
+    expect(await bounded("load", fileWith(await fragmented(1 << 17, 8 * KiB)))).toMatchObject({ status: 0 });
     expect(await bounded("save", "s", join(tempDir(), "out.tar.zst"))).toMatchObject({ status: 0 });
   });
 

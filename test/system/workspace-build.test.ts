@@ -46,7 +46,7 @@ test("builds as the profile's child, and a script edit reinstalls nothing", asyn
   expect(second).toMatchObject({ outcome: "rebuilt", changes: [expect.stringMatching(/^changed setup script/)] });
   const forced = await ensure(file, { workspace: "w", force: true });
   expect(fake.boots().map(({ fromSnapshot }) => fromSnapshot)).toEqual([undefined, base.path, base.path, base.path]);
-  expect(await profileRetention((await currentSettings()).home, [base, first, second, forced])).toEqual({
+  expect(await profileRetention(currentSettings().home, [base, first, second, forced])).toEqual({
     current: new Set([base.digest, forced.digest]),
     superseded: new Set([first.digest, second.digest]),
   });

@@ -330,7 +330,7 @@ describe("one build, however many callers", () => {
 
 describe("retention", () => {
   const retention = async (...results) => {
-    const { current, superseded } = await profileRetention((await currentSettings()).home, results);
+    const { current, superseded } = await profileRetention(currentSettings().home, results);
     const places = (digests) => results.flatMap(({ digest }, index) => (digests.has(digest) ? index : []));
     return { current: places(current), superseded: places(superseded) };
   };

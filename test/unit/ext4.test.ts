@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
 import { crc, crcAround, crcWord, FIRST_SEED } from "../../src/disk/ext4/checksum.js";
 import { decodeName } from "../../src/disk/ext4/names.js";
-import { Pace } from "../../src/disk/ext4/pace.js";
+import { Pace } from "../../src/pacer.js";
 import { findUnused } from "../../src/disk/ext4/unused.js";
 import { clip, type Extent } from "../../src/disk/extents.js";
 import { fuzzReader, range } from "../support/ext4-fuzz.js";

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { extentsOf, storedSizeOf } from "../../src/archive/tar-format.js";
+import { diskOf as storedDisk, storedSizeOf } from "../../src/archive/tar-format.js";
 import { TarReader } from "../../src/archive/tar-reader.js";
 import { parseDescriptor } from "../../src/artifact/descriptor.js";
 import { endOf, type Extent } from "../../src/disk/extents.js";
@@ -83,7 +83,7 @@ describe("tar", () => {
     for (let member = await reader.next(); member; member = await reader.next()) {
       expect(member.path).not.toMatch(/^\/|(^|\/)\.\.(\/|$)/);
       expect(Number.isSafeInteger(member.size) && member.size >= 0).toBe(true);
-      expectInOrder(extentsOf(member), member.size);
+      expectInOrder(storedDisk(member).pieces, member.size);
       await reader.read(Buffer.alloc(Math.min(storedSizeOf(member), tar.length + 1)));
     }
   }

@@ -17,7 +17,7 @@ useMicrosandbox();
 const home = tempDir();
 const PASSWORD = "pw-5f0c9a1e77";
 const profile = (declarations) => writeProfile({ image: BUILDER_IMAGE, diskMiB: 256, ...declarations });
-const sandboxes = async () => (await runtimeAt((await currentSettings()).home).Sandbox.list()).sandboxes;
+const sandboxes = async () => (await runtimeAt(currentSettings().home).Sandbox.list()).sandboxes;
 const snapshots = () => (existsSync(join(home, "snapshots")) ? readdirSync(join(home, "snapshots")) : []);
 
 beforeAll(async () => {
@@ -71,7 +71,7 @@ test("builds a profile with apt and npm, then a Workspace on it, and the result 
   expect([await onDisk("https://github.com/acme/api.git"), await onDisk(PASSWORD)]).toEqual([0, 1]);
   await msb(["snapshot", "verify", built.path]);
 
-  const { Sandbox } = runtimeAt((await currentSettings()).home);
+  const { Sandbox } = runtimeAt(currentSettings().home);
   const sandbox = await Sandbox.builder("user").fromSnapshot(built.path).pullPolicy("never").disableNetwork().create();
   try {
     const output = await sandbox.shell(

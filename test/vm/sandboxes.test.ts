@@ -92,7 +92,7 @@ test("a running sandbox is refused; once crashed, it is captured with what it ha
   // Syncing only the file leaves its metadata in the journal.
   await shell(sandbox, "echo survived > /root/late; sync /root/late /root");
   await expect(snapshotOf("work", "early")).rejects.toMatchObject({ code: "sandbox_running" });
-  process.kill(readSandbox((await currentSettings()).home, "work").pid, "SIGKILL");
+  process.kill(readSandbox(currentSettings().home, "work").pid, "SIGKILL");
   await expect.poll(async () => (await Sandbox.get("work")).status, { timeout: 60_000, interval: 500 }).toBe("crashed");
   const crashed = await snapshotOf("work", "crashed");
   const archive = outFile("crashed.tar.zst");

@@ -4,6 +4,7 @@ import { contentsOf } from "../../archive/contents.js";
 import { imageFileOf } from "../../archive/layout.js";
 import { imagesOf } from "../../archive/proof.js";
 import { receive, type ReceivePlan } from "../../archive/receive.js";
+import { storedSizeOf } from "../../archive/tar-format.js";
 import { checkNewName } from "../../artifact/names.js";
 import { withSources } from "../../disk/source-file.js";
 import { Staging, withStaging } from "../../disk/staging.js";
@@ -15,6 +16,9 @@ import { checkExpected, parseExpected } from "./expect.js";
 import { planImage } from "./install-image.js";
 import { Placement } from "./placement.js";
 import { unpack, type Unpacked } from "./unpack.js";
+
+/** Less is written sooner than a copy of it could be looked for. */
+const BYTES_WORTH_SPARING = 16 << 20;
 
 /** Nothing gets a name until the whole archive has passed every check. */
 export async function load(
@@ -32,8 +36,11 @@ export async function load(
 
   const work = withStaging(folder, async (staging) => {
     const placement = new Placement(home, folder, staging, options);
-    const destination: ReceivePlan["destination"] = async (kind, path, owner) => {
-      if (kind !== "image-object") return owner && (await placement.borrowDisk(owner)) ? null : staging.newPath();
+    const destination: ReceivePlan["destination"] = async (kind, member, owner) => {
+      const { path } = member;
+      const worthSparing = owner && (kind === "file-delta" || storedSizeOf(member) > BYTES_WORTH_SPARING);
+      if (kind !== "image-object")
+        return worthSparing && (await placement.borrowDisk(owner)) ? null : staging.newPath();
       if (path.endsWith(".vmdk") || existsSync(join(home.cache, imageFileOf(path) as string))) return null;
       return (imageStaging ??= await Staging.in(home.cache)).newPath();
     };

@@ -55,7 +55,9 @@ async function packWhole(
 ): Promise<void> {
   const { manifest, disk, expected, title } = snapshot;
   const layer = manifest.layers[0] as Layer;
-  const map = trustHoles ? blocksOf(disk.pieces, disk.size) : (await survey(snapshot, false, null, options)).data;
+  // The pieces of one raw file are whole blocks already.
+  const storedBlocks = "file" in disk ? disk.pieces : blocksOf(disk.pieces, disk.size);
+  const map = trustHoles ? storedBlocks : (await survey(snapshot, false, null, options)).data;
   const refuseZeros = (data: readonly Extent[], batch: Batch): void => {
     if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
   };

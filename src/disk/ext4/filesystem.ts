@@ -2,7 +2,7 @@ import type { DiskReader } from "../extents.js";
 import { cached } from "./cache.js";
 import { Inode } from "./inode.js";
 import { recover } from "./journal.js";
-import { Pace } from "./pace.js";
+import { Pace } from "../../pacer.js";
 import { Volume } from "./volume.js";
 
 const ROOT_INODE = 2;

@@ -12,7 +12,7 @@ import {
 import { freeIn, matchesChecksum, readBlockBitmap } from "./bitmap.js";
 import { requireUnclaimed } from "./claims.js";
 import { recover } from "./journal.js";
-import { Pace } from "./pace.js";
+import { Pace } from "../../pacer.js";
 import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.js";
 import type { Superblock } from "./superblock.js";
 import { type Group, Volume } from "./volume.js";

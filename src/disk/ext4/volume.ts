@@ -1,6 +1,6 @@
 import type { DiskReader, Extent } from "../extents.js";
 import { crcAround, crcWord } from "./checksum.js";
-import type { Pace } from "./pace.js";
+import type { Pace } from "../../pacer.js";
 import { FilesystemDamagedError } from "./problems.js";
 import { readSuperblock, type Superblock, SUPERBLOCK_OFFSET } from "./superblock.js";
 
