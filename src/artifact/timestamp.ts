@@ -16,7 +16,8 @@ export function toUtc(text: string): string | null {
   // Date would roll 30 February over into March.
   if (local.getUTCDate() !== Number(day.slice(-2))) return null;
   const minute = /z/i.test(zone) ? `${day}T${time}` : new Date(`${day}T${time}:00${zone}`).toJSON()?.slice(0, 16);
-  return minute ? `${minute}:${seconds}.${fraction.padEnd(9, "0").slice(0, 9)}Z` : null;
+  // An offset can carry the year past four digits.
+  return minute && /^\d/.test(minute) ? `${minute}:${seconds}.${fraction.padEnd(9, "0").slice(0, 9)}Z` : null;
 }
 
 /** The canonical form of a valid time in the format that we write. */

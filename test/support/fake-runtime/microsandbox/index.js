@@ -103,6 +103,7 @@ function destroy(home, name) {
   sql(home, "DELETE FROM sandbox WHERE name = ?", name);
 }
 
+exports.defaultBackendKind = () => "local";
 exports.defaultBackendInfo = () => ({ kind: "local", source: "default" });
 exports.setDefaultBackend = () => void (currentHome = process.env.MSB_HOME);
 exports.Sandbox = {
