@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { tempDir } from "../test/support/home.js";
+import { startS3 } from "../test/support/servers.js";
 import {
   copyRealFiles,
   dataBytes,
@@ -128,8 +129,18 @@ export const WORKLOADS: Record<string, Workload> = {
   delta: ({ folder, rounds }) => deltas(folder, rounds),
   files: ({ folder, rounds }) => listing(folder, rounds),
   hit: ({ folder }) => profileHit(folder),
-  remote: async ({ folder, rounds }) =>
-    transfers(folder, await realDisk(folder), rounds, { "a folder": join(folder, "remote") }),
+  async remote({ folder, rounds }) {
+    const s3 = await startS3();
+    try {
+      const remotes = {
+        "a folder": join(folder, "remote"),
+        "S3 on this machine": s3.newRemote().url.replace(/\/$/, ""),
+      };
+      return await transfers(folder, await realDisk(folder, 500 * MB), rounds, remotes);
+    } finally {
+      await s3.stop();
+    }
+  },
 };
 
 /** Runs only when it is named. */

@@ -12,7 +12,7 @@ import { checkExpected, parseExpected } from "../backend/local/expect.js";
 import { planImage } from "../backend/local/install-image.js";
 import { load } from "../backend/local/load.js";
 import { survey } from "../backend/local/portable.js";
-import { recordOf, titleOf } from "../backend/local/record.js";
+import { recordOf, titleOf } from "../backend/record.js";
 import { alreadyExists, occupantOf, withStoreLock } from "../backend/local/store.js";
 import { withLock } from "../disk/lock.js";
 import { withSources } from "../disk/source-file.js";

@@ -3,7 +3,7 @@ import { checkNewName } from "../artifact/names.js";
 import type { Target } from "../backend/backend.js";
 import { type Cargo, gather, type SaveRequest } from "../backend/local/cargo.js";
 import { survey } from "../backend/local/portable.js";
-import { recordOf } from "../backend/local/record.js";
+import { recordOf } from "../backend/record.js";
 import { resolveSound } from "../backend/local/resolve.js";
 import { save } from "../backend/local/save.js";
 import { withSources } from "../disk/source-file.js";

@@ -5,6 +5,7 @@ import { createServer as createHttpServer, type IncomingMessage, request, type S
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import * as aws from "@aws-sdk/client-s3";
+import pRetry from "p-retry";
 import { onTestFinished, vi } from "vitest";
 import { ROOT, tempDir } from "./home.js";
 import { must, start } from "./process.js";
@@ -12,7 +13,7 @@ import type { TestRemote } from "./remotes.js";
 
 const HOST = "127.0.0.1";
 const PARTS = ["s3", "master", "volume", "filer"];
-const READY = { timeout: 120_000, interval: 200 };
+const READY = { retries: 600, minTimeout: 200, factor: 1 };
 export const BUCKET = "snapshots";
 export const S3_KEYS = { accessKeyId: "test-key-id-51c2", secretAccessKey: "test-secret-9d41e7" };
 export const READ_ONLY_KEYS = { accessKeyId: "test-reader-id-07aa", secretAccessKey: "test-reader-secret-b3" };
@@ -30,7 +31,7 @@ async function startServer(command: string, args: string[], cwd: string, probe: 
   const { child, done } = start(command, args, { cwd });
   const stop = async () => void (child.kill("SIGKILL"), await done);
   const died = done.then(({ stdout, stderr }) => Promise.reject(new Error(`${command} ended:\n${stdout}${stderr}`)));
-  await Promise.race([vi.waitFor(probe, READY), died]).catch((error) => stop().then(() => Promise.reject(error)));
+  await Promise.race([pRetry(probe, READY), died]).catch((error) => stop().then(() => Promise.reject(error)));
   return { child, stop };
 }
 

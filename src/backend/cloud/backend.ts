@@ -3,7 +3,7 @@ import { checkNewName, isPath } from "../../artifact/names.js";
 import { SnapshotIntegrityError, UnsupportedError } from "../../errors.js";
 import type { CloudAccount } from "../../msb/runtime.js";
 import type { Backend, SnapshotRecord, Target } from "../backend.js";
-import { newestFirst } from "../local/record.js";
+import { newestFirst } from "../record.js";
 import { capture } from "./capture.js";
 import { CloudClient, PATIENCE, type Patience } from "./client.js";
 import { findManaged, listManaged, removeManaged } from "./managed.js";

@@ -3,7 +3,7 @@ import { parseDescriptor, RESTORE_HINT } from "../../artifact/descriptor.js";
 import { JsonObject, LabelsSchema, type Manifest, Sha256, Size, Word } from "../../artifact/manifest.js";
 import { MsbsnapError, SnapshotIntegrityError } from "../../errors.js";
 import type { SnapshotRecord } from "../backend.js";
-import { recordOf } from "../local/record.js";
+import { recordOf } from "../record.js";
 
 export const Id = Word;
 

@@ -5,7 +5,7 @@ import { DESCRIPTOR_FILE, SMALL_FILES } from "../../artifact/file-names.js";
 import { type Layer, type Manifest, Size } from "../../artifact/manifest.js";
 import { ForeignFilesError, SnapshotIntegrityError, SnapshotNotFoundError } from "../../errors.js";
 import type { SnapshotRecord, Target } from "../backend.js";
-import { recordOf } from "../local/record.js";
+import { recordOf } from "../record.js";
 import { type CloudClient, type CloudRequest, isAbsent, route } from "./client.js";
 import { CloudError } from "./errors.js";
 import { Id } from "./replies.js";

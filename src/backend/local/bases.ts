@@ -10,7 +10,7 @@ import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { OperationOptions } from "../../progress.js";
 import { checkLayers, flatDisk, openSnapshot } from "./read-disk.js";
-import { recordOf } from "./record.js";
+import { recordOf } from "../record.js";
 
 const HINT = "Load the base first, or ask for a whole archive.";
 

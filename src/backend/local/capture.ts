@@ -50,7 +50,7 @@ export async function withCapturable<Result>(
       image: pinnedImage(sandbox),
       layers: await rootDiskLayers(sandbox),
       sourceSandbox: sandbox.name,
-      bootedFrom: await bootedFrom(home, sandbox),
+      bootedFrom: bootedFrom(sandbox),
     }),
   );
 }

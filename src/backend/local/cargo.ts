@@ -12,7 +12,7 @@ import type { Target } from "../backend.js";
 import type { SaveOptions } from "./contract.js";
 import { type Portable, portable } from "./portable.js";
 import { type Opened, openSnapshot } from "./read-disk.js";
-import { recordOf, titleOf } from "./record.js";
+import { recordOf, titleOf } from "../record.js";
 
 export interface SaveRequest extends SaveOptions {
   readonly since?: Target;

@@ -14,7 +14,7 @@ import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import type { CreateRequest, SnapshotRecord } from "../backend.js";
 import { copyDisk, withCapturable } from "./capture.js";
-import { recordOf } from "./record.js";
+import { recordOf } from "../record.js";
 import { resolveSound } from "./resolve.js";
 import {
   alreadyExists,

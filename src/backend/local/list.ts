@@ -9,7 +9,7 @@ import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import { paced } from "../../pacer.js";
 import type { ListOptions, SnapshotRecord } from "../backend.js";
-import { newestFirst, recordOf } from "./record.js";
+import { newestFirst, recordOf } from "../record.js";
 
 export async function list(home: Home, options: ListOptions): Promise<SnapshotRecord[]> {
   return recordsOf(await loadCatalog(home), options);

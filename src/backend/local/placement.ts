@@ -16,7 +16,7 @@ import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { SnapshotRecord } from "../backend.js";
 import type { LoadOptions } from "./contract.js";
-import { recordOf, titleOf } from "./record.js";
+import { recordOf, titleOf } from "../record.js";
 import { alreadyExists, checkChildless, checkDeletable, install, occupantOf, withStoreLock } from "./store.js";
 import { describeUnpacked, sealUnpacked, type Unpacked } from "./unpack.js";
 

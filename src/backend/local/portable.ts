@@ -8,7 +8,7 @@ import { blocksOf, type Disk } from "../../disk/disk.js";
 import { clip, type Extent, subtract, unite } from "../../disk/extents.js";
 import type { OperationOptions } from "../../progress.js";
 import { checkLayers, flatDisk, type Opened } from "./read-disk.js";
-import { titleOf } from "./record.js";
+import { titleOf } from "../record.js";
 
 /** A snapshot of any generation, seen in the one format that we write. Its files are not changed. */
 export interface Portable extends Described {

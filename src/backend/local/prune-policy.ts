@@ -1,7 +1,7 @@
 // Decides what stays and what goes, and why. Touches no disk.
 import type { SnapshotRecord } from "../backend.js";
 import type { PruneDecision, PruneOptions, TreeNode } from "./contract.js";
-import { newestFirst } from "./record.js";
+import { newestFirst } from "../record.js";
 
 export interface Circumstances {
   readonly now: number;

@@ -11,7 +11,7 @@ import { hasCode, SnapshotIntegrityError } from "../../errors.js";
 import type { Home } from "../../msb/home.js";
 import type { OperationOptions } from "../../progress.js";
 import type { Target } from "../backend.js";
-import { titleOf } from "./record.js";
+import { titleOf } from "../record.js";
 import { resolveSound, type SoundArtifact } from "./resolve.js";
 
 /** A snapshot with its files open. Removing or replacing it no longer affects the reader. */

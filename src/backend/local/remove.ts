@@ -7,7 +7,7 @@ import { canonicalPath, forget } from "../../index/places.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { RemoveOptions, Target } from "../backend.js";
-import { recordOf } from "./record.js";
+import { recordOf } from "../record.js";
 import { resolve } from "./resolve.js";
 import { checkChildless, checkDeletable, withStoreLock } from "./store.js";
 

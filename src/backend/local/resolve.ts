@@ -10,7 +10,7 @@ import type { Catalog } from "../../index/catalog.js";
 import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import type { SnapshotRecord, Target } from "../backend.js";
-import { recordOf } from "./record.js";
+import { recordOf } from "../record.js";
 
 export interface SoundArtifact extends Artifact {
   readonly manifest: Manifest;

@@ -21,7 +21,7 @@ import {
 import { type Catalog, identitiesOf } from "../../index/catalog.js";
 import { canonicalPath, isInStore, remember } from "../../index/places.js";
 import type { Home } from "../../msb/home.js";
-import { titleOf } from "./record.js";
+import { titleOf } from "../record.js";
 
 const NAMES_IN_A_MESSAGE = 10;
 

@@ -5,7 +5,7 @@ import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { Target } from "../backend.js";
 import type { TreeNode } from "./contract.js";
-import { newestFirst, recordOf } from "./record.js";
+import { newestFirst, recordOf } from "../record.js";
 import { resolve } from "./resolve.js";
 
 /** Every chain, or the one that `target` is in. */

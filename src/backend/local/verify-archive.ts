@@ -10,7 +10,7 @@ import type { SnapshotRecord } from "../backend.js";
 import { openDeltaBase, openOmittedLayers } from "./bases.js";
 import type { ArchiveInput, CheckOptions, CheckReport } from "./contract.js";
 import { checkExpected } from "./expect.js";
-import { recordOf } from "./record.js";
+import { recordOf } from "../record.js";
 
 const NOWHERE = async (): Promise<null> => null;
 

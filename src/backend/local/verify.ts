@@ -11,7 +11,7 @@ import type { SnapshotRecord, Target } from "../backend.js";
 import type { ArchiveInput, CheckOptions, CheckReport, SnapshotVerifyReport } from "./contract.js";
 import { checkExpected, parseExpected } from "./expect.js";
 import { checkLayers, type Opened, openSnapshot } from "./read-disk.js";
-import { newestFirst, recordOf } from "./record.js";
+import { newestFirst, recordOf } from "../record.js";
 import { describe, resolve } from "./resolve.js";
 import type { Catalog } from "../../index/catalog.js";
 

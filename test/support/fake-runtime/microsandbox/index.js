@@ -54,7 +54,7 @@ function create(name, settings) {
   note({ event: "boot", name, ...settings });
   if (process.env.FAKE_BUILDER_BOOT_ERROR) throw new Error(process.env.FAKE_BUILDER_BOOT_ERROR);
   const home = currentHome;
-  if (settings.pullPolicy !== "never") {
+  if (settings.pullPolicy !== "never" && !settings.fromSnapshot) {
     fs.cpSync(join(process.env.FAKE_BUILDER_REGISTRY, "cache"), join(home, "cache"), { recursive: true });
   }
   const folder = join(home, "sandboxes", name);

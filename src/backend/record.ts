@@ -1,6 +1,6 @@
-import type { Summary } from "../../artifact/directory.js";
-import type { Catalog } from "../../index/catalog.js";
-import type { SnapshotRecord } from "../backend.js";
+import type { Summary } from "../artifact/directory.js";
+import type { Catalog } from "../index/catalog.js";
+import type { SnapshotRecord } from "./backend.js";
 
 type Described = Pick<Summary, "path" | "name" | "manifest" | "fault"> & { readonly allocatedBytes: number | null };
 
