@@ -27,8 +27,8 @@ export interface Trip {
   folder: string;
   disk: string;
   rounds: number;
-  /** `as left`: only the sandbox's disk is cached, and each step finds its input as the step before left it. */
-  cache: "as left" | "warm" | "cold";
+  /** `warm`: the sandbox's disk is cached, and each step finds its input as the step before left it. */
+  cache: "warm" | "cold";
   image?: string;
   /** Called before each further link of a chain is captured. */
   links?: Array<() => void>;
@@ -86,7 +86,7 @@ export async function roundTrips(trip: Trip): Promise<Samples> {
     const steps: Sample[] = [];
     const step = (title: string, input: string, command: string[], inHome: string) => {
       if (cache === "cold") dropCaches();
-      else if (cache === "warm" || steps.length === 0) warm(input);
+      else if (steps.length === 0) warm(input);
       const sample = measure(command, inHome);
       steps.push(sample);
       record(samples, title, name, { ...sample, bytes: title === "save" ? statSync(archive).size : undefined });

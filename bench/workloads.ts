@@ -61,7 +61,7 @@ const trips =
     return roundTrips({
       folder,
       rounds,
-      cache: "as left",
+      cache: "warm",
       disk: await makeDisk(folder, settings),
       ...trip,
       ...(alone && { only: [OURS] }),
@@ -71,7 +71,6 @@ const real = (folder: string) => realDisk(folder);
 
 export const WORKLOADS: Record<string, Workload> = {
   real: trips(real, {}),
-  "real-warm": trips(real, { cache: "warm", only: WITHOUT_TAR }),
   "real-cold": trips(real, { cache: "cold", only: WITHOUT_TAR }),
   floors: async ({ folder, rounds }) => floors(folder, await realDisk(folder), rounds),
   fresh: trips((folder) => diskWith(folder, null)),
@@ -104,6 +103,16 @@ export const WORKLOADS: Record<string, Workload> = {
       // Lazily, since this process keeps msb's database open.
       execFileSync("umount", ["--lazy", folder]);
       execFileSync("losetup", ["--detach", device]);
+    }
+  },
+  /** With no device to wait for, the difference is all CPU. */
+  async tmpfs(settings) {
+    const folder = tempDir();
+    execFileSync("mount", ["-t", "tmpfs", "tmpfs", folder]);
+    try {
+      return await trips(real)({ ...settings, folder });
+    } finally {
+      execFileSync("umount", ["--lazy", folder]);
     }
   },
   tenfold: trips(

@@ -150,12 +150,13 @@ test("every link between the pages leads somewhere", () => {
         .replace(/[^\w -]/g, "")
         .replaceAll(" ", "-"),
     );
-  for (const page of PAGES) {
-    for (const [, file, anchor] of read(page).matchAll(/\]\((?!https:)([^)#]*)(?:#([^)]*))?\)/g)) {
+  const broken = PAGES.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https:)([^)#]*)(?:#([^)]*))?\)/g)].flatMap(([link, file, anchor]) => {
       const anchors = anchorsOf(file ? join(dirname(page), file) : page);
-      if (anchor) expect(anchors, `${page} links to ${file}`).toContain(anchor);
-    }
-  }
+      return anchor && !anchors.includes(anchor) ? `${page}: ${link}` : [];
+    }),
+  );
+  expect(broken).toEqual([]);
 });
 
 test("the demo runs with nothing installed but the package", async () => {
