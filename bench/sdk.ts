@@ -97,7 +97,7 @@ export async function largeCalls(folder: string, disk: string, callers: number, 
   const all = () => Promise.all(Array.from({ length: callers }, (_, index) => fourSteps(`s${index}`, folder)));
   const sample = await timed(async () => (stall = await longestStall(all)));
   clearInterval(watcher);
-  record(samples, `${title}: four in a row (at most ${threads} threads in the process)`, OURS, {
+  record(samples, `${title}: four steps and two removes (at most ${threads} threads in the process)`, OURS, {
     ...sample,
     peakMiB: peak / 2 ** 20,
   });

@@ -23,9 +23,9 @@ export interface Compression {
   readonly threads: number;
 }
 
-/** Contexts are freed only by garbage collection, which does not see their size. So each thread keeps one and reuses it. */
+/** Contexts are freed only by garbage collection, which does not see their size. So each thread reuses its own. */
 let spareEncoder: Zstd.CCtx | undefined;
-let spareDecoder: Zstd.DCtx | undefined;
+const spareDecoders: Zstd.DCtx[] = [];
 
 /** Writes one frame, since msb reads no second one. */
 export class Encoder {
@@ -79,9 +79,8 @@ export function isZstd(start: Buffer): boolean {
 
 /** Reads any number of frames, skippable ones included. */
 export function zstdDecoder(maxWindowLog: number, done: AbortSignal): Decoder {
-  const context = spareDecoder ?? new zstd.DCtx();
-  spareDecoder = undefined;
-  done.addEventListener("abort", () => (spareDecoder = context));
+  const context = spareDecoders.pop() ?? new zstd.DCtx();
+  done.addEventListener("abort", () => spareDecoders.push(context));
   context.reset(ResetDirective.sessionAndParameters);
   context.setParameter(DParameter.windowLogMax, maxWindowLog);
   let insideFrame = false;

@@ -7,6 +7,7 @@ const DEPTH = 2 * THREADS + 3;
 /** For the whole process. An operation may always have one more, so that a stalled stream starves no other. */
 const SHARED_BUFFERS = DEPTH + 3;
 
+/** None is ever dropped: shared memory is freed only once every thread has collected its garbage, so it would pile up. */
 const spare: Uint8Array[] = [];
 let buffersInUse = 0;
 
@@ -33,7 +34,7 @@ export async function runPipeline(pieces: readonly Piece[], stages: readonly Sta
     });
     const done = work.finally(() => {
       buffersInUse--;
-      if (spare.length + buffersInUse < SHARED_BUFFERS) spare.push(batch.memory);
+      spare.push(batch.memory);
     }) as Promise<void>;
     // A failure is reported when this batch's turn to be awaited comes.
     done.catch(() => {});
