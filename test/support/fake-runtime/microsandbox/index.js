@@ -106,7 +106,8 @@ function destroy(home, name) {
 exports.defaultBackendKind = () => "local";
 exports.defaultBackendInfo = () => ({ kind: "local", source: "default" });
 exports.setDefaultBackend = () => void (currentHome = process.env.MSB_HOME);
-exports.Sandbox = {
+exports.SandboxHandle = class {};
+exports.Sandbox = Object.assign(class {}, {
   builder(name) {
     const settings = {};
     return recorder(settings, { create: async () => create(name, settings) });
@@ -116,4 +117,4 @@ exports.Sandbox = {
     if (!fs.existsSync(join(home, "sandboxes", name))) throw new Error(`[SandboxNotFound] no sandbox ${name}`);
     return { destroy: async () => destroy(home, name) };
   },
-};
+});
