@@ -110,3 +110,9 @@ test("a map with too many runs is bridged across its smallest holes", () => {
   ]);
   expect(subtract(map, bridged)).toEqual([]);
 });
+
+test("a stored origin file of version 1 still gives a snapshot its former identity", async () => {
+  const snapshot = await makeSnapshot("converted");
+  cpSync(fixture("origin-v1.json"), join(snapshot.path, ".msbsnap-origin.json"));
+  expect((await Snapshot.get("snap_000000000000000000000000000000b1")).digest).toBe(snapshot.digest);
+});
