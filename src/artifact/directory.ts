@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, type Stats, statSync } from "node:fs";
+import { type Dirent, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { stampOf, statOf } from "../disk/stamp.js";
 import { explained, hasCode, MsbsnapError, SnapshotIntegrityError } from "../errors.js";
@@ -86,16 +86,26 @@ export function groupHead(path: string): string | null {
   return head ? join(path, head) : null;
 }
 
+/** None for a folder that another process has removed since it was seen. */
+export function entriesOf(folder: string): Dirent[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch (error) {
+    if (hasCode(error, "ENOENT")) return [];
+    throw error;
+  }
+}
+
 /** The entries of an artifact directory that are no part of the snapshot. */
 export function foreignFiles({ path, manifest }: Summary): string[] {
   const own = new Set([...SMALL_FILES, PAYLOAD_FILE, ...(manifest?.layers.map((layer) => layer.file) ?? [])]);
   // Names that a user might pick too count only in the generation that writes them.
   if (manifest && manifest.generation !== "0.7") own.delete(LABELS_FILE);
   if (manifest && manifest.generation !== "legacy") own.delete(LEGACY_DESCRIPTOR_FILE);
-  return readdirSync(path, { withFileTypes: true }).flatMap((entry) => {
+  return entriesOf(path).flatMap((entry) => {
     if (!entry.isDirectory()) return own.has(entry.name) || isFinderFile(entry.name) ? [] : entry.name;
     if (entry.name !== LAYERS_FOLDER) return `${entry.name}/`;
-    return readdirSync(join(path, entry.name)).flatMap((name) =>
+    return entriesOf(join(path, entry.name)).flatMap(({ name }) =>
       LAYER_FILE.test(name) ? [] : `${entry.name}/${name}`,
     );
   });

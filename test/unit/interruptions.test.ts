@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Writable } from "node:stream";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { foreignFiles, readArtifact } from "../../src/artifact/directory.js";
 import { withLock } from "../../src/disk/lock.js";
 import { checkSnapshot, type OperationOptions, Snapshot } from "../../src/sdk/index.js";
 import { saved } from "../support/archives.js";
@@ -143,6 +144,12 @@ describe("a later run", () => {
     slow.finish();
     expect([await slow.exit, (await checkSnapshot("base")).status]).toEqual([[0, null], "verified"]);
   });
+});
+
+it("finds no foreign files in a snapshot that was removed after it was seen", async () => {
+  const seen = readArtifact((await makeSnapshot("s")).path);
+  await Snapshot.remove("s");
+  expect(foreignFiles(seen)).toEqual([]);
 });
 
 describe("16 processes on one home", () => {

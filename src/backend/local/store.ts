@@ -1,8 +1,7 @@
 // The steps that change which snapshots exist, and the guards before them.
-import { readdirSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { type Artifact, foreignFiles, readArtifact, type Summary } from "../../artifact/directory.js";
+import { type Artifact, entriesOf, foreignFiles, readArtifact, type Summary } from "../../artifact/directory.js";
 import { DESCRIPTOR_FILE, LAYERS_FOLDER, ORIGIN_FILE, PAYLOAD_FILE } from "../../artifact/file-names.js";
 import type { Manifest } from "../../artifact/manifest.js";
 import type { Origin } from "../../artifact/origin.js";
@@ -55,7 +54,7 @@ export function occupantOf(path: string): Artifact | null {
   if (artifact) return artifact;
   // Another process removed or replaced what was there.
   if (stampOf(statOf(path)) !== stampOf(stats)) return occupantOf(path);
-  if (stats.isDirectory() && readdirSync(path).length === 0) return null;
+  if (stats.isDirectory() && entriesOf(path).length === 0) return null;
   throw new ForeignFilesError(`${path} exists and is not a snapshot`, "Choose another name, or move it away.");
 }
 
