@@ -126,6 +126,10 @@ export function objectText(entries: ReadonlyArray<readonly [string, string]>): s
   return `{${entries.map(([key, text]) => `${JSON.stringify(key)}:${text}`).join(",")}}`;
 }
 
+export function hasLabels(labels: Labels, wanted: Readonly<Record<string, string>>): boolean {
+  return Object.entries(wanted).every(([key, value]) => labels.some(([k, v]) => k === key && v === value));
+}
+
 export function labelsText(labels: Labels): string {
   return objectText(sortedByKey(labels).map(([key, value]) => [key, JSON.stringify(value)]));
 }

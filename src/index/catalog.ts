@@ -1,4 +1,5 @@
 import type { Summary } from "../artifact/directory.js";
+import { hasLabels } from "../artifact/manifest.js";
 
 /** Lookups over the snapshots of one moment. Those in the home's own folder come first. */
 export class Catalog {
@@ -30,10 +31,7 @@ export class Catalog {
   }
 
   withLabels(labels: Readonly<Record<string, string>>): Summary[] {
-    const wanted = Object.entries(labels);
-    return this.all.filter(({ manifest }) =>
-      wanted.every(([key, value]) => manifest?.labels.some(([k, v]) => k === key && v === value)),
-    );
+    return this.all.filter(({ manifest }) => hasLabels(manifest?.labels ?? [], labels));
   }
 
   parentOf(child: Lineage): Summary | undefined {

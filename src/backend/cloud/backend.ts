@@ -1,3 +1,4 @@
+import { hasLabels } from "../../artifact/manifest.js";
 import { RESTORE_HINT } from "../../artifact/descriptor.js";
 import { checkNewName, isPath } from "../../artifact/names.js";
 import { SnapshotIntegrityError, UnsupportedError } from "../../errors.js";
@@ -23,10 +24,7 @@ export function cloudBackend(account: CloudAccount, patience: Patience = PATIENC
     open: async (target) => undamaged(await find(target)),
     get: find,
     async list({ labels = {} }) {
-      const wanted = Object.entries(labels);
-      return (await listManaged(client()))
-        .filter((record) => wanted.every(([key, value]) => new Map(record.labels).get(key) === value))
-        .toSorted(newestFirst);
+      return (await listManaged(client())).filter((record) => hasLabels(record.labels, labels)).toSorted(newestFirst);
     },
     remove: (target, { signal }) => (isOnVolume(target) ? removeFromVolume : removeManaged)(client(signal), target),
     async home(operation) {

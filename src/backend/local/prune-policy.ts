@@ -1,4 +1,5 @@
 // Decides what stays and what goes, and why. Touches no disk.
+import { hasLabels } from "../../artifact/manifest.js";
 import type { SnapshotRecord } from "../backend.js";
 import type { PruneDecision, PruneOptions, TreeNode } from "./contract.js";
 import { newestFirst } from "../record.js";
@@ -42,10 +43,7 @@ export function planPrune(
 
   for (const node of ordered) {
     const { snapshot } = node;
-    const matches = Object.entries(labels).every(([key, value]) =>
-      snapshot.labels.some(([k, v]) => k === key && v === value),
-    );
-    const exempt = matches ? exemption(snapshot) : "it does not have the labels";
+    const exempt = hasLabels(snapshot.labels, labels) ? exemption(snapshot) : "it does not have the labels";
     if (!exempt) candidates.add(node);
     if (exempt) keep(node, exempt);
     else if (current.has(snapshot.digest)) keep(node, "the current snapshot of a profile");
