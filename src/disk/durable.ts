@@ -1,5 +1,5 @@
-import { closeSync, existsSync, fsync, openSync } from "node:fs";
-import { type FileHandle, mkdir, rename, writeFile } from "node:fs/promises";
+import { closeSync, existsSync, fdatasync, fsync, openSync } from "node:fs";
+import { mkdir, rename, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { hasCode } from "../errors.js";
@@ -12,6 +12,7 @@ const SYNC_PAUSE_MS = 5;
 
 // Only the sync itself waits for the device. The trip to another thread would cost more than the calls around it.
 const sync = promisify(fsync);
+const syncData = promisify(fdatasync);
 
 export async function syncFolder(path: string): Promise<void> {
   const fd = openSync(path, "r");
@@ -51,11 +52,14 @@ export async function writeSynced(path: string, content: string | Uint8Array): P
  * Runs `write`, and has the file on the device before returning. Syncing all along keeps the device busy from the start,
  * so that little is left to wait for at the end.
  */
-export async function whileSyncing<Result>(file: FileHandle, write: () => Promise<Result>): Promise<Result> {
+export async function whileSyncing<Result>(
+  file: { readonly fd: number },
+  write: () => Promise<Result>,
+): Promise<Result> {
   let writing = true;
   let syncing: Promise<void> | undefined;
   const syncAgain = (): void => {
-    syncing = file.datasync().then(() => void (writing && (timer = setTimeout(syncAgain, SYNC_PAUSE_MS))));
+    syncing = syncData(file.fd).then(() => void (writing && (timer = setTimeout(syncAgain, SYNC_PAUSE_MS))));
     // A failure is kept, to be reported: the kernel tells of a lost write only once.
     syncing.catch(() => {});
   };
@@ -65,7 +69,7 @@ export async function whileSyncing<Result>(file: FileHandle, write: () => Promis
     clearTimeout(timer);
   });
   await syncing;
-  await file.sync();
+  await sync(file.fd);
   return result;
 }
 
