@@ -41,8 +41,10 @@ export interface LoadOptions extends ReadArchiveOptions {
   force?: boolean;
   /** False skips the check of the recorded hash, to salvage a damaged snapshot. */
   verify?: boolean;
-  /** Refuse the archive unless this is the digest of its snapshot. */
+  /** Refuse the archive unless this is its archive digest, or its snapshot's digest and that covers all that it holds. */
   expect?: string;
+  /** Also install a disk or an image that the expected digest does not cover. */
+  allowUnrecorded?: boolean;
 }
 
 export type SnapshotVerifyReport =
