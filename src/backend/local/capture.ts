@@ -25,7 +25,8 @@ export interface Capturable extends Pick<Manifest, "image" | "sourceSandbox"> {
 
 export interface Copied {
   readonly size: number;
-  readonly root: string | null;
+  /** Always computed, so that damage can be found whether or not the descriptor records it. */
+  readonly root: string;
   readonly notes: readonly string[];
 }
 
@@ -60,7 +61,7 @@ export function copyDisk(
   copyTo: string,
   request: CreateRequest,
 ): Promise<Copied> {
-  const { signal, recordIntegrity: hash = false } = request;
+  const { signal } = request;
   return withSources(async (sources) => {
     const opened = await openLayers(sources, layers, signal);
     const whole = await flatten(opened, signal);
@@ -69,9 +70,9 @@ export function copyDisk(
     const watched = sourceSandbox === null ? opened.find(({ file }) => mayHaveWriter(file.fd))?.file.path : undefined;
     const before = watched && (await rootOfFile(watched, "checking", request));
     const { disk, notes } = request.exact ? { disk: whole, notes: [] } : await withoutDeletedData(whole, signal);
-    const { root } = await passOver(disk, { phase: "copying", hash, copyTo }, request);
+    const { root } = await passOver(disk, { phase: "copying", hash: true, copyTo }, request);
     if (watched && before !== (await rootOfFile(watched, "checking", request))) throw changedError(watched);
-    return { size: disk.size, root, notes };
+    return { size: disk.size, root: root as string, notes };
   });
 }
 
