@@ -65,12 +65,19 @@ export function imageByReference(home: Home, reference: string): Image | null {
   return readImage(join(home.cache, metadataFile(reference)));
 }
 
-/** The images that have all their files, by manifest digest. A tag can move, so this is how a snapshot finds its own. */
-export function cachedImages(home: Home): Map<string, Image> {
+/** The images that have metadata, by manifest digest. A tag can move, so this is how a snapshot finds its own. */
+export function knownImages(home: Home): Map<string, Image> {
   const images = visibleIn(join(home.cache, "manifests")).flatMap(
     (path) => (path.endsWith(".json") && readImage(path)) || [],
   );
-  const whole = images.filter((image) => image.objects.every((file) => existsSync(join(home.cache, file))));
+  return new Map(images.map((image) => [image.manifestDigest, image]));
+}
+
+/** Those that have all their files. */
+export function cachedImages(home: Home): Map<string, Image> {
+  const whole = [...knownImages(home).values()].filter((image) =>
+    image.objects.every((file) => existsSync(join(home.cache, file))),
+  );
   return new Map(whole.map((image) => [image.manifestDigest, image]));
 }
 

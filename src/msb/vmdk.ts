@@ -1,5 +1,6 @@
-import { realpathSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { replaceFile } from "../disk/staging.js";
 import type { Home } from "./home.js";
 import type { Image } from "./images.js";
 
@@ -40,4 +41,23 @@ ddb.geometry.heads = "${HEADS}"
 ddb.geometry.sectors = "${SECTORS_PER_TRACK}"
 ddb.adapterType = "ide"
 `;
+}
+
+/** Whether the cache's VMDK leads to the image's files, by whichever paths. After a home has moved, it does not. */
+export function hasRightVmdk(home: Home, image: Image): boolean {
+  const path = join(home.cache, image.vmdk);
+  // An image without layers has nothing to chain.
+  if (!existsSync(path)) return image.objects.length === 1;
+  const extentsOf = (text: string): string =>
+    [...text.matchAll(/^RW (\d+) FLAT "(.*)" (\d+)$/gm)]
+      .map(([, sectors, named = "", start]) => {
+        const file = resolve(realpathSync(dirname(path)), named);
+        return `${sectors} ${existsSync(file) ? realpathSync(file) : ""} ${start}`;
+      })
+      .join("\n");
+  return extentsOf(readFileSync(path, "utf8")) === extentsOf(vmdkFor(home, image));
+}
+
+export async function mendVmdk(home: Home, image: Image): Promise<void> {
+  if (!hasRightVmdk(home, image)) await replaceFile(join(home.cache, image.vmdk), vmdkFor(home, image));
 }
