@@ -4,7 +4,7 @@ import { randomInt } from "node:crypto";
 import { constants } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import limit from "p-limit";
-import { type Batch, BATCH_BYTES, HEADROOM, isCoarse, type Placed } from "./batch.js";
+import { type Batch, BATCH_BYTES, bufferOf, HEADROOM, isCoarse, type Placed } from "./batch.js";
 import { withBatchMemory } from "./batch-memory.js";
 import { changedError, type Disk, type FileRef, type Piece } from "./disk.js";
 import { totalLength } from "./extents.js";
@@ -52,7 +52,8 @@ export class DirectReader {
     if (!isCoarse(stored) || stored.some((run) => run.file !== this.file || run.fileOffset % BLOCK)) return false;
     await allEnded(
       stored.map(async ({ at, length, fileOffset }) => {
-        const { bytesRead } = await this.handle.read(memory, at, length, fileOffset);
+        // The handles of Yarn's Plug'n'Play read only into a Buffer.
+        const { bytesRead } = await this.handle.read(bufferOf(memory), at, length, fileOffset);
         if (bytesRead < length) throw changedError(this.file.path);
       }),
     );
@@ -110,14 +111,14 @@ async function openIfFast(
   fd: number,
   access: number,
   work: readonly Piece[],
-  transfer: (direct: FileHandle, bytes: Uint8Array) => Promise<unknown>,
+  transfer: (direct: FileHandle, bytes: Buffer) => Promise<unknown>,
 ): Promise<FileHandle | null> {
   const direct = await open(`/proc/self/fd/${fd}`, access | constants.O_DIRECT).catch(() => null);
   if (!direct) return null;
   const trials = Math.min(MOST_TRIALS, Math.floor(totalLength(work) / BYTES_PER_TRIAL));
   const isFast = await withBatchMemory(async (memory) => {
     // Not another disk's bytes, and not zeros, which some devices skip.
-    const bytes = memory.subarray(HEADROOM).fill(1);
+    const bytes = bufferOf(memory).subarray(HEADROOM).fill(1);
     for (let trial = 0; trial < trials; trial++) {
       const started = performance.now();
       await transfer(direct, bytes);

@@ -1,8 +1,10 @@
-import { closeSync, existsSync, fdatasync, fsync, openSync } from "node:fs";
+import { closeSync, constants, existsSync, fsync, mkdirSync, openSync } from "node:fs";
 import { mkdir, rename, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { hasCode } from "../errors.js";
+import { handOver } from "./owner.js";
+import { syncData } from "./write.js";
 
 export const PRIVATE_FILE = 0o600;
 export const PRIVATE_FOLDER = 0o700;
@@ -12,7 +14,6 @@ const SYNC_PAUSE_MS = 5;
 
 // Only the sync itself waits for the device. The trip to another thread would cost more than the calls around it.
 const sync = promisify(fsync);
-const syncData = promisify(fdatasync);
 
 export async function syncFolder(path: string): Promise<void> {
   const fd = openSync(path, "r");
@@ -35,6 +36,7 @@ export async function makeFolders(path: string): Promise<string[]> {
   const made = await makeFolders(dirname(path));
   try {
     await mkdir(path, PRIVATE_FOLDER);
+    handOver(path);
     made.unshift(path);
   } catch (error) {
     if (!hasCode(error, "EEXIST")) throw error;
@@ -43,9 +45,29 @@ export async function makeFolders(path: string): Promise<string[]> {
   return made;
 }
 
+/** Like `mkdir -p`, but private. For what need not outlast a crash. */
+export function ensureFolder(path: string): void {
+  const first = mkdirSync(path, { recursive: true, mode: PRIVATE_FOLDER });
+  if (first !== undefined) handOver(first);
+}
+
+/** Opens a private file that is changed in place, and never through a link. It and its folders are made if missing. */
+export function openPrivate(path: string): number {
+  ensureFolder(dirname(path));
+  const fd = openSync(path, constants.O_RDWR | constants.O_CREAT | constants.O_NOFOLLOW, PRIVATE_FILE);
+  handOver(path);
+  return fd;
+}
+
+/** Makes an empty private file and its folders, for another library to open. A file that is there is left alone. */
+export function ensureFile(path: string): void {
+  if (!existsSync(path)) closeSync(openPrivate(path));
+}
+
 /** Writes a new private file, and has it on the device before returning. */
 export async function writeSynced(path: string, content: string | Uint8Array): Promise<void> {
   await writeFile(path, content, { flag: "wx", mode: PRIVATE_FILE, flush: true });
+  handOver(path);
 }
 
 /**
@@ -75,6 +97,7 @@ export async function whileSyncing<Result>(
 
 /** Gives a finished, synced file or folder its name. A folder never replaces one that has content. */
 export async function publish(staged: string, path: string): Promise<void> {
+  handOver(staged);
   await rename(staged, path);
   await syncFolder(dirname(path));
 }

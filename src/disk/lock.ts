@@ -1,6 +1,6 @@
-import { closeSync, constants, mkdirSync, openSync } from "node:fs";
-import { dirname } from "node:path";
+import { closeSync, openSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { ensureFolder, openPrivate } from "./durable.js";
 import { tryFlock } from "./system.js";
 
 const LONGEST_PAUSE_MS = 50;
@@ -19,8 +19,8 @@ export interface LockOptions {
 
 /** Null if another holder has it. The file is made if missing and must never be deleted. */
 export function tryLock(path: string, { mode = "exclusive", folder }: LockOptions = {}): Lock | null {
-  mkdirSync(folder ? path : dirname(path), { recursive: true, mode: 0o700 });
-  const fd = openSync(path, folder ? constants.O_RDONLY : constants.O_RDWR | constants.O_CREAT, 0o600);
+  if (folder) ensureFolder(path);
+  const fd = folder ? openSync(path, "r") : openPrivate(path);
   let held = false;
   try {
     held = tryFlock(fd, mode);

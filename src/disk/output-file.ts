@@ -1,11 +1,13 @@
-import { type FileHandle, open } from "node:fs/promises";
+import { chmod, open } from "node:fs/promises";
 import { paced } from "../pacer.js";
 import { type Batch, isCoarse, type Placed } from "./batch.js";
 import { DirectWriter } from "./direct.js";
 import type { Disk, FileRef } from "./disk.js";
 import { PRIVATE_FILE, whileSyncing } from "./durable.js";
-import { type Extent, subtract } from "./extents.js";
-import { punchHole, reflink } from "./system.js";
+import { type Extent, subtract, unite } from "./extents.js";
+import { handOver } from "./owner.js";
+import { tooLarge } from "./refusals.js";
+import { cloneToPath, FILLS_HOLES, punchHole, reflink } from "./system.js";
 import type { Output } from "./write.js";
 
 /** A new sparse file, as its owner has it. */
@@ -21,12 +23,19 @@ export async function withOutput<Result>(
   disk: Disk,
   fill: (file: OutputFile) => Promise<Result>,
 ): Promise<Result> {
-  const handle = await open(path, "wx", PRIVATE_FILE);
+  const base = baseOf(disk);
+  const cloned = base !== null && cloneToPath(path, base.fd);
+  if (cloned) await chmod(path, PRIVATE_FILE);
+  const handle = await open(path, cloned ? "r+" : "wx", PRIVATE_FILE);
   let direct: DirectWriter | null = null;
   let isOpen = true;
   try {
-    const sharedFd = shareExtents(handle, disk);
+    handOver(path);
+    const sharedFd = base && (cloned || reflink(handle.fd, base.fd)) ? base.fd : null;
     if (sharedFd === null) direct = await DirectWriter.for(handle, disk);
+    await handle.truncate(disk.size).catch((error: unknown) => {
+      throw tooLarge(error, `A disk of ${disk.size} bytes`, path);
+    });
     // A batch may still be finishing after another has failed.
     const punch = (holes: readonly Extent[]): Promise<void> =>
       paced(holes, ({ offset, length }) => isOpen && punchHole(handle.fd, offset, length));
@@ -34,24 +43,30 @@ export async function withOutput<Result>(
       const shared = disk.pieces.filter((piece) => piece.file?.fd === sharedFd);
       await punch(subtract([{ offset: 0, length: disk.size }], shared));
     }
-    await handle.truncate(disk.size);
+    const zeros: Extent[] = FILLS_HOLES ? subtract([{ offset: 0, length: disk.size }], disk.pieces) : [];
     const finishBatch: OutputFile["finishBatch"] = async ({ memory, runs }, data) => {
+      if (FILLS_HOLES) zeros.push(...subtract(runs, data));
       if (sharedFd !== null) await punch(subtract(runs, data));
       else if (direct && isCoarse(data)) await direct.write(memory, data);
     };
     const output = { fd: handle.fd, size: disk.size, sharedFd, direct: direct !== null };
-    return await whileSyncing(handle, () => fill({ output, finishBatch }));
+    return await whileSyncing(handle, async () => {
+      const result = await fill({ output, finishBatch });
+      // These ranges read as zeros already, so a filesystem that has no holes may refuse.
+      if (FILLS_HOLES) await punch(unite(zeros)).catch(() => {});
+      return result;
+    });
   } finally {
     isOpen = false;
     await Promise.all([direct?.close(), handle.close()]);
   }
 }
 
-/** Reflinks the whole raw file under `disk`, if there is one and the filesystem can. Gives its descriptor. */
-function shareExtents(handle: FileHandle, { pieces }: Disk): number | null {
+/** The raw file under `disk`, if there is one whose extents a copy could share. */
+function baseOf({ pieces }: Disk): FileRef | null {
   const base: FileRef | null | undefined = pieces.find(
     (piece) => piece.file && piece.fileOffset === piece.offset,
   )?.file;
   if (!base || pieces.some((piece) => piece.file === base && piece.fileOffset !== piece.offset)) return null;
-  return reflink(handle.fd, base.fd) ? base.fd : null;
+  return base;
 }

@@ -64,13 +64,26 @@ export async function withSources<Result>(
   }
 }
 
-/** In whole blocks, also where the filesystem's own are smaller. */
+/**
+ * In whole blocks, also where the filesystem's own are smaller. Only what the filesystem calls a hole is left out:
+ * after a search that fails or makes no sense, the rest of the file counts as data.
+ */
 function* dataPieces(file: FileRef, size: number): Generator<Piece> {
-  for (let start = seekData(file.fd, 0); start >= 0 && start < size;) {
-    const hole = seekHole(file.fd, start);
-    if (hole <= start) return;
-    const [offset, end] = [start - (start % BLOCK), Math.min(size, Math.ceil(hole / BLOCK) * BLOCK)];
-    yield { offset, length: end - offset, file, fileOffset: offset };
-    start = seekData(file.fd, end);
+  const piece = (offset: number, end: number): Piece => ({ offset, length: end - offset, file, fileOffset: offset });
+  for (let at = 0, covered = 0; at < size;) {
+    const offset = Math.max(covered, at - (at % BLOCK));
+    const hole = seekHole(file.fd, at);
+    if (hole === undefined || hole < at) return yield piece(offset, size);
+    const end = Math.min(size, Math.ceil(hole / BLOCK) * BLOCK);
+    if (hole > at && end > offset) {
+      yield piece(offset, end);
+      covered = end;
+    }
+    if (covered === size) return;
+    // Always from inside a hole: from inside data, macOS skips to the next run.
+    const next = seekData(file.fd, hole);
+    if (next === -1) return;
+    if (next === undefined || next <= hole) return yield piece(Math.max(covered, hole - (hole % BLOCK)), size);
+    at = next;
   }
 }

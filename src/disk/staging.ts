@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { close, closeSync, constants, existsSync, mkdtempSync, openSync, statfsSync, statSync } from "node:fs";
-import { readdir, rm, rmdir } from "node:fs/promises";
+import { readdir, rename, rm, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { hasCode } from "../errors.js";
-import { makeFolders, publish, writeSynced } from "./durable.js";
+import { hasCode, StorageError } from "../errors.js";
+import { makeFolders, publish, syncFolder, writeSynced } from "./durable.js";
+import { handOver } from "./owner.js";
+import { checkRemovable, tooLarge } from "./refusals.js";
 import { tryFlock } from "./system.js";
 
 const PREFIX = ".msbsnap-staging-";
@@ -11,6 +13,9 @@ const RETIRED_PREFIX = ".msbsnap-removed-";
 /** NFS, SMB, CIFS, 9p, Ceph and FUSE, where a lock on a folder may be seen only by its own host. */
 const SHARED_FILESYSTEMS = new Set([0x6969, 0xfe534d42, 0xff534d42, 0x01021997, 0x00c36400, 0x65735546]);
 const DAY_MS = 86_400_000;
+
+/** What this process has retired and has yet to delete, with the path that each had. */
+const retiredHere = new Map<string, string>();
 
 /**
  * A private folder for unfinished work, beside its destination so that one rename publishes it.
@@ -29,8 +34,9 @@ export class Staging {
     for (let attempt = 1; ; attempt++) {
       try {
         const made = await makeFolders(parent);
-        await reclaim(parent);
+        await sweep(parent);
         const path = mkdtempSync(join(parent, PREFIX));
+        handOver(path);
         const fd = claim(path);
         // Null when another process took it for a leftover in the moment before it was locked.
         if (fd !== null) return new Staging(path, fd, made);
@@ -68,6 +74,8 @@ export async function withStaging<Result>(
   const staging = await Staging.in(parent);
   try {
     return await work(staging);
+  } catch (error) {
+    throw tooLarge(error, "The file", parent);
   } finally {
     await staging.discard();
   }
@@ -84,24 +92,55 @@ export function replaceFile(path: string, content: string | Uint8Array): Promise
 
 /** Takes a folder out of sight in one step, needing no free space. `reclaim` then deletes it. */
 export async function retire(path: string): Promise<void> {
-  await publish(path, join(dirname(path), `${RETIRED_PREFIX}${randomUUID()}`));
+  checkRemovable(path);
+  const hidden = join(dirname(path), `${RETIRED_PREFIX}${randomUUID()}`);
+  await rename(path, hidden);
+  retiredHere.set(hidden, path);
+  await syncFolder(dirname(path));
 }
 
-/** Deletes retired folders, and the staging folders that dead processes left in `parent`. */
+/** Deletes what is left over in `parent`. It fails only if something that this process retired is still there. */
 export async function reclaim(parent: string): Promise<void> {
+  const own = [...retiredHere].filter(([hidden]) => dirname(hidden) === parent);
+  for (const [hidden] of own) retiredHere.delete(hidden);
+  await sweep(parent);
+  for (const [hidden, path] of own) {
+    await rm(hidden, { recursive: true, force: true }).catch((cause: Error) => {
+      throw new StorageError(
+        `${path} is no longer listed, but some of its files are still in ${hidden}: ${cause.message}`,
+        "Mend that, then run `msbsnap reindex` to delete them.",
+        { cause },
+      );
+    });
+  }
+}
+
+/** The retired folders in `parent`, and the staging folders that dead processes left there. Each is held while in use. */
+export async function* leftoversIn(parent: string): AsyncGenerator<string> {
   for (const name of await readdir(parent).catch(() => [])) {
-    const retired = name.startsWith(RETIRED_PREFIX);
-    if (!retired && !name.startsWith(PREFIX)) continue;
     const path = join(parent, name);
-    let fd: number | null = null;
+    if (name.startsWith(RETIRED_PREFIX)) yield path;
+    const fd = name.startsWith(PREFIX) ? claimAbandoned(path) : null;
+    if (fd === null) continue;
     try {
-      if (!retired && !mayBeAnotherHosts(path)) fd = claim(path);
-      if (retired || fd !== null) await rm(path, { recursive: true, force: true });
-    } catch {
-      // Another user's, or already gone.
+      yield path;
     } finally {
-      if (fd !== null) closeSync(fd);
+      closeSync(fd);
     }
+  }
+}
+
+async function sweep(parent: string): Promise<void> {
+  // What cannot be deleted is another user's, or is being deleted by another process.
+  for await (const path of leftoversIn(parent)) await rm(path, { recursive: true, force: true }).catch(() => {});
+}
+
+function claimAbandoned(path: string): number | null {
+  try {
+    return mayBeAnotherHosts(path) ? null : claim(path);
+  } catch {
+    // Another user's, or already gone.
+    return null;
   }
 }
 

@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
+import { StorageError } from "../errors.js";
 import { type ActorClass, actorHost, type Reply, type Request, unpackError } from "./actor.js";
 import { threading } from "./threading.js";
 
@@ -39,9 +40,12 @@ export class Lane {
     const worker = new Worker(createRequire(import.meta.filename).resolve("#worker"), {
       execArgv: [],
       trackUnmanagedFds: false,
-      resourceLimits: { maxYoungGenerationSizeMb: 6 },
+      // By default V8 reserves far more address space for code, and ends the whole process if a limit refuses it.
+      resourceLimits: { maxYoungGenerationSizeMb: 6, codeRangeSizeMb: 16 },
     });
-    worker.on("message", (reply: Reply) => this.#receive(reply)).on("error", (error: Error) => this.#fail(error));
+    worker.on("message", (reply: Reply) => this.#receive(reply));
+    worker.on("error", (cause: Error) => this.#fail(threadLost(cause.message, { cause })));
+    worker.on("exit", (status) => this.#fail(threadLost(`it ended with status ${status}`)));
     this.#worker = worker;
     this.send = (request) => worker.postMessage(request);
     this.occupy(0);
@@ -87,10 +91,18 @@ export class Lane {
 
   #fail(error: Error): void {
     if (!this.#failure) lanes.splice(lanes.indexOf(this), 1);
-    this.#failure = error;
+    this.#failure ??= error;
     for (const waiter of this.#waiting.values()) waiter.reject(error);
     this.#waiting.clear();
   }
+}
+
+function threadLost(why: string, options?: ErrorOptions): StorageError {
+  return new StorageError(
+    `A worker thread stopped: ${why}`,
+    "Try again. If it recurs, check this process's limits on memory and open files.",
+    options,
+  );
 }
 
 /** Starts the threads that this much work deserves. Gives all that are running, least occupied first. */

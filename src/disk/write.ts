@@ -2,6 +2,7 @@
 import { fdatasync, writeSync } from "node:fs";
 import { promisify } from "node:util";
 import { type Batch, bytesOf, isCoarse, nonZeroBlocks, type Placed } from "./batch.js";
+import { SYNC_FLUSHES_DRIVE } from "./system.js";
 
 /** A new sparse file, in a form that can cross threads. */
 export interface Output {
@@ -22,7 +23,8 @@ export function writeBatch({ fd, size, sharedFd, direct }: Output, batch: Batch,
     writeFully(fd, bytesOf(memory, run), run.offset);
 }
 
-export const syncData: (fd: number) => Promise<void> = promisify(fdatasync);
+/** Gives the device a head start. It promises nothing: only the file's last sync does. */
+export const syncData: (fd: number) => Promise<void> = SYNC_FLUSHES_DRIVE ? async () => {} : promisify(fdatasync);
 
 export function writeFully(fd: number, bytes: Uint8Array, position: number): void {
   for (let done = 0; done < bytes.length;) done += writeSync(fd, bytes, done, bytes.length - done, position + done);

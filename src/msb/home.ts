@@ -1,5 +1,6 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { registerHome } from "../disk/owner.js";
 import { type Config, readConfig } from "./config.js";
 
 /** Where msb keeps things. Every path is absolute. */
@@ -26,6 +27,7 @@ export function currentSettings(): { home: Home; config: Config } {
     cache: folder("cache"),
     state: join(root, "msbsnap"),
   };
+  registerHome(Object.values(home));
   return { home, config };
 }
 
