@@ -44,6 +44,10 @@ export class SnapshotHasChildrenError extends MsbsnapError {
   readonly code = "snapshot_has_children";
 }
 
+export class SnapshotPinnedError extends MsbsnapError {
+  readonly code = "snapshot_pinned";
+}
+
 export class SandboxRunningError extends MsbsnapError {
   readonly code = "sandbox_running";
 }
@@ -92,6 +96,10 @@ const STORAGE_HINTS: Record<string, string> = {
   EPERM: "Check the owner and permissions of that path.",
   EROFS: "Choose a writable location.",
   EIO: "The storage device may be failing: check the system log.",
+  EMFILE: "Raise the limit on open files with `ulimit -n`.",
+  EFBIG: "That filesystem, or `ulimit -f`, allows no file so large: FAT32 stops at 4 GiB. Choose another destination.",
+  EXDEV: "Those paths are on different filesystems. Choose a destination that is not a mount point itself.",
+  EBUSY: "That path is a mount point, or is in use. Choose a path inside it, or another one.",
   EPIPE: "The program reading the output stopped early.",
 };
 

@@ -1,8 +1,12 @@
 import { isUtf8 } from "node:buffer";
 import { type JSONVisitor, printParseErrorCode, visit } from "jsonc-parser";
 import * as v from "valibot";
+import { UnsupportedError } from "./errors.js";
 
 const utf8 = new TextDecoder();
+
+/** An object has every key that it needs, and another. Damage seldom does that, and a newer writer often. */
+export class UnknownKeyError extends SyntaxError {}
 
 /**
  * Parses strict JSON as editors save it: UTF-8, with or without a byte-order mark.
@@ -29,10 +33,23 @@ export function validated<Schema extends v.GenericSchema>(schema: Schema, value:
   const [issue] = result.issues;
   const field = v.getDotPath(issue);
   if (issue.path?.at(-1)?.origin === "key" && issue.kind === "schema") {
-    throw new SyntaxError(`${issue.input === undefined ? "missing" : "unknown"} key "${field}"`);
+    if (issue.input === undefined) throw new SyntaxError(`missing key "${field}"`);
+    throw new UnknownKeyError(`unknown key "${field}"`);
   }
   const problem = issue.message.slice(0, 300);
   throw new SyntaxError(field ? `"${field}": ${problem}` : problem);
+}
+
+/** Parses a format of our own. Its version is checked first, since a newer one may have any shape. */
+export function parseVersioned<Schema extends v.GenericSchema>(
+  schema: Schema,
+  bytes: Uint8Array,
+  newest: number,
+  where: string,
+): v.InferOutput<Schema> {
+  const value = validated(v.looseObject({ version: v.pipe(v.number(), v.minValue(1)) }), parseJson(bytes));
+  if (value.version <= newest) return validated(schema, value);
+  throw new UnsupportedError(`${where} is of version ${value.version}`, "Use a newer msbsnap.");
 }
 
 /** Runs a parser, and turns what it rejects into the error that `refusal` makes of the reason. */

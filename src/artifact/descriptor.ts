@@ -1,5 +1,5 @@
 import { LimitExceededError, SnapshotIntegrityError, UnsupportedError } from "../errors.js";
-import { orRefuse, parseJson } from "../json.js";
+import { orRefuse, parseJson, UnknownKeyError } from "../json.js";
 import { parseCurrent } from "./format-0.6.js";
 import { LAYERED_SCHEMA, parseLayered } from "./format-0.7.js";
 import { parseLegacy } from "./format-legacy.js";
@@ -22,22 +22,27 @@ function parseAnew(bytes: Buffer, where: string): Manifest {
     const value = parseJson(bytes);
     if (typeof value !== "object" || value === null || !("schema" in value))
       throw new SyntaxError('missing key "schema"');
-    if (value.schema === LAYERED_SCHEMA) return parseLayered(value);
-    if (value.schema === 1)
-      return "upper" in value ? parseLegacy(value) : parseCurrent(value, () => new TextDecoder().decode(bytes));
+    try {
+      if (value.schema === LAYERED_SCHEMA) return parseLayered(value);
+      if (value.schema === 1)
+        return "upper" in value ? parseLegacy(value) : parseCurrent(value, () => new TextDecoder().decode(bytes));
+    } catch (error) {
+      throw error instanceof UnknownKeyError ? tooNew(`${where} has the ${error.message}`) : error;
+    }
     if (
       !/^(microsandbox\.snapshot\/)?\d+$/.test(JSON.stringify(value.schema).replaceAll('"', "")) ||
       value.schema === "1"
     ) {
       throw new SyntaxError('"schema" is not that of a snapshot');
     }
-    throw new UnsupportedError(
-      `${where} has the unknown schema ${value.schema}`,
-      "Use the msb that wrote it, or a newer msbsnap.",
-    );
+    throw tooNew(`${where} has the unknown schema ${value.schema}`);
   });
   checkDiskSize(manifest.diskSize ?? 0, `The disk of ${where}`);
   return manifest;
+}
+
+function tooNew(problem: string): UnsupportedError {
+  return new UnsupportedError(problem, "Use the msb that wrote it, or a newer msbsnap.");
 }
 
 /** Runs a parser over stored metadata, and reports what it rejects as damage. */

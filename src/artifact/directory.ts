@@ -2,11 +2,13 @@ import { readFileSync, type Stats, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { entriesOf } from "../disk/folder.js";
 import { stampOf, statOf } from "../disk/stamp.js";
-import { explained, hasCode, MsbsnapError, SnapshotIntegrityError } from "../errors.js";
+import { explained, hasCode, MsbsnapError, SnapshotIntegrityError, StorageError, UnsupportedError } from "../errors.js";
 import { checkSmall, parseDescriptor, parsing, RESTORE_HINT } from "./descriptor.js";
 import { hexOf } from "./digest.js";
+import { type Facts, NO_FACTS, type Origin, parseFacts, parseOrigin } from "./facts.js";
 import {
   DESCRIPTOR_FILE,
+  FACTS_FILE,
   isFinderFile,
   LABELS_FILE,
   LAYER_FILE,
@@ -20,7 +22,18 @@ import {
 import { parseLabels, parseMemberName } from "./format-0.7.js";
 import { groupOf } from "./group.js";
 import type { Layer, Manifest } from "./manifest.js";
-import { type Origin, parseOrigin } from "./origin.js";
+
+/** Begins every stamp. It rises when a summary changes shape, so that no saved one of the old shape counts. */
+const SUMMARY_VERSION = "2;";
+
+/** Whether a snapshot can be used. Only `damaged` says anything against its data. */
+export type Condition = "ready" | "damaged" | "unreadable" | "too_new";
+
+export function conditionOf(fault: unknown): Condition {
+  if (!fault) return "ready";
+  if (fault instanceof UnsupportedError) return "too_new";
+  return fault instanceof StorageError ? "unreadable" : "damaged";
+}
 
 /** What is known of an artifact directory without reading its disk. */
 export interface Summary {
@@ -30,6 +43,7 @@ export interface Summary {
   /** Null when the descriptor cannot be read. */
   readonly manifest: Omit<Manifest, "text"> | null;
   readonly origin: Origin | null;
+  readonly facts: Facts;
   readonly allocatedBytes: number;
   /** Why it cannot be used. */
   readonly fault?: MsbsnapError;
@@ -44,6 +58,8 @@ export interface Artifact extends Summary {
 
 /** Null if `path` has no descriptor. Reads only metadata, and changes nothing. */
 export function readArtifact(path: string): Artifact | null {
+  // A filesystem's own folder, which only root may look into.
+  if (basename(path) === "lost+found") return null;
   for (let attempt = 1; ; attempt++) {
     const artifact = new DirectoryReading(path).read();
     // A folder that was replaced or removed midway only looks damaged.
@@ -53,7 +69,7 @@ export function readArtifact(path: string): Artifact | null {
 
 export function isCurrent({ path, files, stamp }: Summary): boolean {
   try {
-    return files.reduce((now, file) => now + stampOf(statOf(`${path}/${file}`)), "") === stamp;
+    return files.reduce((now, file) => now + stampOf(statOf(`${path}/${file}`)), SUMMARY_VERSION) === stamp;
   } catch {
     return false;
   }
@@ -76,7 +92,7 @@ export function foreignFiles({ path, manifest }: Summary): string[] {
 
 class DirectoryReading {
   readonly #files: string[] = [];
-  #stamp = "";
+  #stamp = SUMMARY_VERSION;
   #allocatedBytes = 0;
 
   constructor(private readonly path: string) {}
@@ -84,30 +100,38 @@ class DirectoryReading {
   read(): Artifact | null {
     let name: string | null = basename(this.path);
     let manifest: Manifest | null = null;
-    let origin: Origin | null = null;
+    let facts = NO_FACTS;
     let fault: MsbsnapError | undefined;
     try {
       const group = groupOf(this.path);
       if (group) name = `${basename(group)}:${name}`;
-      manifest = this.#small(DESCRIPTOR_FILE, parseDescriptor) ?? this.#legacy();
-      if (!manifest) return null;
+      try {
+        manifest = this.#small(DESCRIPTOR_FILE, parseDescriptor) ?? this.#legacy();
+        if (!manifest) return null;
+      } catch (error) {
+        // A pin holds for a damaged snapshot too.
+        facts = this.#facts(null);
+        throw error;
+      }
       if (name === hexOf(manifest.digest)) name = null;
       const memberName = group && this.#small(MEMBER_NAME_FILE, parseMemberName);
       if (memberName) name = `${basename(group)}:${memberName}`;
+      facts = this.#facts(manifest.digest);
       if (manifest.generation === "0.7")
         manifest = { ...manifest, labels: this.#small(LABELS_FILE, parseLabels) ?? [] };
-      else origin = this.#origin();
       manifest = { ...manifest, layers: manifest.layers.map((layer, _, all) => this.#locate(layer, all.length)) };
     } catch (error) {
       const known = explained(error);
-      if (!(known instanceof MsbsnapError)) throw error;
+      // What this process has run out of says nothing of the snapshot.
+      if (!(known instanceof MsbsnapError) || hasCode(error, "EMFILE", "ENFILE", "ENOMEM")) throw error;
       fault = known;
     }
     return {
       path: this.path,
       name,
       manifest,
-      origin,
+      origin: facts.origin,
+      facts,
       fault,
       allocatedBytes: this.#allocatedBytes,
       files: this.#files,
@@ -125,9 +149,15 @@ class DirectoryReading {
     }
   }
 
-  /** Only converted snapshots have one, and it is written before they are published, so its absence is not watched. */
-  #origin(): Origin | null {
-    return statOf(`${this.path}/${ORIGIN_FILE}`) ? this.#small(ORIGIN_FILE, parseOrigin) : null;
+  #facts(digest: string | null): Facts {
+    const allocatedBytes = this.#allocatedBytes;
+    const kept = this.#small(FACTS_FILE, parseFacts);
+    this.#allocatedBytes = allocatedBytes;
+    // Hashes that were kept beside another descriptor may be those of another disk.
+    if (kept) return kept.digest === digest ? kept.facts : { ...kept.facts, origin: null, roots: {} };
+    // Nothing writes an origin file any more, so its absence is not watched.
+    if (!statOf(`${this.path}/${ORIGIN_FILE}`)) return NO_FACTS;
+    return { ...NO_FACTS, origin: this.#small(ORIGIN_FILE, parseOrigin) };
   }
 
   #locate(layer: Layer, layerCount: number): Layer {

@@ -1,6 +1,7 @@
 export const DESCRIPTOR_FILE = "snapshot.json";
 export const PAYLOAD_FILE = "upper.ext4";
-/** Ours: where a converted snapshot came from. msb ignores it. */
+/** Ours, and ignored by msb. The origin file is only read. */
+export const FACTS_FILE = ".msbsnap-facts.json";
 export const ORIGIN_FILE = ".msbsnap-origin.json";
 
 export const LEGACY_DESCRIPTOR_FILE = "manifest.json";
@@ -26,6 +27,7 @@ export const SMALL_FILES: readonly string[] = [
   ...LEGACY_FILES,
   MEMBER_NAME_FILE,
   LABELS_FILE,
+  FACTS_FILE,
   ORIGIN_FILE,
 ];
 

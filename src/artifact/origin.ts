@@ -1,31 +1,7 @@
-import * as v from "valibot";
-import { parseJson, validated } from "../json.js";
 import { parseDescriptor } from "./descriptor.js";
+import type { Origin } from "./facts.js";
 import { describe } from "./format-0.6.js";
 import { type Integrity, type Layer, type Manifest, merkleIntegrity } from "./manifest.js";
-import { Sha256 } from "./schemas.js";
-
-/** The identity that a snapshot had before it was converted. Other snapshots may still name it that way. */
-export interface Origin {
-  readonly version: 1;
-  readonly digest: string;
-  readonly id: string;
-  readonly parent: string | null;
-  /** The 0.7 layer that its disk is the flattened form of. */
-  readonly layer: string | null;
-}
-
-const OriginSchema = v.object({
-  version: v.literal(1),
-  digest: Sha256,
-  id: v.string(),
-  parent: v.nullable(v.string()),
-  layer: v.nullable(v.string()),
-});
-
-export function parseOrigin(bytes: Uint8Array): Origin {
-  return validated(OriginSchema, parseJson(bytes));
-}
 
 /** Whether the disk is one raw file already, so that a conversion changes only the descriptor. */
 export function isFlat(manifest: Manifest): boolean {
@@ -63,7 +39,7 @@ export function convert(source: Manifest, parent: string | null, flatRoot: strin
   return {
     manifest,
     notes,
-    origin: { version: 1, digest: source.digest, id: source.id, parent: source.parent, layer: top.id },
+    origin: { digest: source.digest, id: source.id, parent: source.parent, layer: top.id },
   };
 }
 

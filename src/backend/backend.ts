@@ -1,9 +1,10 @@
+import type { Condition } from "../artifact/directory.js";
 import type { Labels } from "../artifact/manifest.js";
 import type { Home } from "../msb/home.js";
 import type { OperationOptions } from "../progress.js";
 
 export type SnapshotScope = "disk" | "resumable";
-export type { Labels };
+export type { Condition, Labels };
 
 /** What a backend knows of one snapshot. Plain data. */
 export interface SnapshotRecord {
@@ -30,8 +31,13 @@ export interface SnapshotRecord {
   readonly labels: Labels;
   readonly sourceSandbox: string | null;
   readonly integrity: { readonly algorithm: string; readonly digest: string } | null;
-  /** Why it cannot be used, or null. Fields that could not be read are empty. */
+  /** Prune spares it, and nothing removes or replaces it. */
+  readonly pinned: boolean;
+  readonly condition: Condition;
+  /** Why it is not `ready`, or null. Fields that could not be read are empty. */
   readonly damage: string | null;
+  /** The digest of the archive that this record was read from. */
+  readonly archiveDigest?: string;
   /** What the operation that returned this record has to tell the user. */
   readonly notes?: readonly string[];
 }

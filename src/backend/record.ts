@@ -1,13 +1,14 @@
 import { shortDigest } from "../artifact/digest.js";
-import type { Summary } from "../artifact/directory.js";
+import { conditionOf, type Summary } from "../artifact/directory.js";
 import type { Catalog } from "../index/catalog.js";
 import type { SnapshotRecord } from "./backend.js";
 
-type Described = Pick<Summary, "path" | "name" | "manifest" | "fault"> & { readonly allocatedBytes: number | null };
+type Described = Pick<Summary, "path" | "name" | "manifest" | "fault"> &
+  Partial<Pick<Summary, "facts">> & { readonly allocatedBytes: number | null };
 
 /** With a catalog, a parent that a 0.7 descriptor names by id is given by its digest. */
 export function recordOf(
-  { path, name, manifest, allocatedBytes, fault }: Described,
+  { path, name, manifest, allocatedBytes, fault, facts }: Described,
   catalog?: Catalog,
 ): SnapshotRecord {
   const top = manifest?.layers.at(-1);
@@ -33,6 +34,8 @@ export function recordOf(
     labels: manifest?.labels.map(([key, value]) => [key, value]) ?? [],
     sourceSandbox: manifest?.sourceSandbox ?? null,
     integrity: top?.integrity ? { algorithm: top.integrity.algorithm, digest: top.integrity.digest } : null,
+    pinned: facts?.pinned ?? false,
+    condition: conditionOf(fault),
     damage: fault?.message ?? null,
   };
 }

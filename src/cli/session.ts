@@ -3,16 +3,36 @@ import type { Progress } from "../sdk/index.js";
 import { progressBar } from "./progress-bar.js";
 import { printable } from "./text.js";
 
-/** A command's view of the terminal. It also fits wherever the SDK takes `signal` and `onProgress`. */
-export interface Session {
+const LOG_LEVELS = ["error", "warn", "info", "debug", "trace"];
+const TERMINAL_FLAGS = ["json", "format", "quiet", ...LOG_LEVELS];
+
+/** A command's view of the terminal. Its only fields are `signal` and `onProgress`, so it fits the SDK's options. */
+export class Session {
   /** Aborted by Ctrl-C, SIGTERM and SIGHUP. */
-  readonly signal: AbortSignal;
+  readonly signal: AbortSignal = interruption.signal;
   readonly onProgress: (progress: Progress) => void;
-  readonly json: boolean;
+  readonly #flags: object;
+
+  constructor(flags: object) {
+    this.#flags = flags;
+    this.onProgress = "quiet" in flags ? () => {} : bar.update;
+  }
+
+  get json(): boolean {
+    return "json" in this.#flags || "format" in this.#flags;
+  }
+
   /** Prints the result on stdout: `value` under `--json`, otherwise `lines`, with control characters escaped. */
-  readonly print: (value: unknown, lines: readonly string[]) => void;
+  print(value: unknown, lines: readonly string[]): void {
+    bar.clear();
+    const output = this.json ? [JSON.stringify(value, bigintsAsNumbers, 2)] : lines.map(printable);
+    if (output.length > 0) process.stdout.write(`${output.join("\n")}\n`);
+  }
+
   /** Prints a remark on stderr. */
-  readonly note: (text: string) => void;
+  note(text: string): void {
+    note(text);
+  }
 }
 
 export interface CommandSpec {
@@ -39,29 +59,20 @@ export function defineCommand(parent: Command, spec: CommandSpec): Command {
 
 /** msb takes these anywhere on a command line. There is no log here for them to change. */
 export function acceptLogLevels(command: Command): Command {
-  for (const level of ["error", "warn", "info", "debug", "trace"])
-    command.addOption(new Option(`--${level}`).hideHelp());
+  for (const level of LOG_LEVELS) command.addOption(new Option(`--${level}`).hideHelp());
   return command;
 }
 
-/** Makes the session for the options that commander hands to an action. */
+/** Makes the session for an action's options. The flags about the terminal stay readable, but are not spread to the SDK. */
 export function sessionFor(options: object): Session {
-  const json = "json" in options || "format" in options;
-  return {
-    signal: interruption.signal,
-    onProgress: "quiet" in options ? () => {} : bar.update,
-    json,
-    print(value, lines) {
-      bar.clear();
-      const output = json ? [JSON.stringify(value, bigintsAsNumbers, 2)] : lines.map(printable);
-      if (output.length > 0) process.stdout.write(`${output.join("\n")}\n`);
-    },
-    note,
-  };
+  for (const flag of TERMINAL_FLAGS) if (flag in options) Object.defineProperty(options, flag, { enumerable: false });
+  return new Session(options);
 }
 
 export function note(text: string): void {
   bar.clear();
+  // With nobody reading the remarks, the work goes on, and the exit status is still its own.
+  if (process.stderr.listenerCount("error") === 0) process.stderr.on("error", () => {});
   process.stderr.write(`${printable(text)}\n`);
 }
 

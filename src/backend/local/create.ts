@@ -43,7 +43,10 @@ export async function create(home: Home, request: CreateRequest): Promise<Snapsh
         if (chosen) await resolveSound(home, recordOf(chosen));
         const parent = wantedParent && lastingParent(home, await loadCatalog(home), wantedParent, chosen, replaced);
         const facts = { ...source, labels, createdAt: now(), parent, fstype: "ext4" };
-        await seal(staged, describe(facts, size, root === null ? null : merkleIntegrity(root, size)));
+        const recorded = request.recordIntegrity ? merkleIntegrity(root as string, size) : null;
+        await seal(staged, describe(facts, size, recorded), {
+          roots: recorded || !root ? {} : { [PAYLOAD_FILE]: root },
+        });
         const made = readArtifact(staged) as Artifact;
         signal?.throwIfAborted();
         await install(home, staged, path, replaced !== null, TAKEN_HINT);

@@ -1,9 +1,9 @@
 // What has to hold before a snapshot is removed or replaced.
 import { join } from "node:path";
-import { foreignFiles, type Summary } from "../../artifact/directory.js";
+import { conditionOf, foreignFiles, type Summary } from "../../artifact/directory.js";
 import { LAYERS_FOLDER, PAYLOAD_FILE } from "../../artifact/file-names.js";
 import { statOf } from "../../disk/stamp.js";
-import { ForeignFilesError, SnapshotHasChildrenError } from "../../errors.js";
+import { ForeignFilesError, SnapshotHasChildrenError, SnapshotPinnedError } from "../../errors.js";
 import { type Catalog, identitiesOf } from "../../index/catalog.js";
 import { canonicalPath, isInStore } from "../../index/places.js";
 import type { Home } from "../../msb/home.js";
@@ -11,8 +11,18 @@ import { titleOf } from "../record.js";
 
 const NAMES_IN_A_MESSAGE = 10;
 
-/** A folder is deleted only when all that it holds is verifiably one snapshot's. */
+/** Not even `force` passes this. What cannot be read or is too new may be whole, pinned, or more than it seems. */
 export function checkDeletable(home: Home, artifact: Summary): void {
+  if (artifact.facts.pinned) {
+    const title = titleOf(artifact);
+    throw new SnapshotPinnedError(`Snapshot ${title} is pinned`, `Run \`msbsnap unpin ${title}\` first.`);
+  }
+  if (artifact.fault && conditionOf(artifact.fault) !== "damaged") throw artifact.fault;
+  checkOwnFiles(home, artifact);
+}
+
+/** A folder is deleted only when all that it holds is verifiably one snapshot's. */
+export function checkOwnFiles(home: Home, artifact: Summary): void {
   const { path, manifest } = artifact;
   const hasDisk = statOf(join(path, PAYLOAD_FILE)) ?? statOf(join(path, LAYERS_FOLDER));
   if (!manifest && !hasDisk && !isInStore(home, canonicalPath(home, path))) {

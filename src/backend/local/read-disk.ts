@@ -1,7 +1,9 @@
 import { join } from "node:path";
 import { checkPortable, RESTORE_HINT } from "../../artifact/descriptor.js";
 import { readArtifact } from "../../artifact/directory.js";
+import { knownHash } from "../../artifact/facts.js";
 import { checkIntegrity } from "../../artifact/integrity.js";
+import type { Layer } from "../../artifact/manifest.js";
 import { isFlat } from "../../artifact/origin.js";
 import { type Disk, readerOf } from "../../disk/disk.js";
 import type { DiskReader } from "../../disk/extents.js";
@@ -39,10 +41,10 @@ export async function openSnapshot(
   }
 }
 
-/** Checks each layer file that has a recorded hash. */
-export async function checkLayers({ manifest, layers }: Opened, options: OperationOptions): Promise<void> {
-  for (const [index, layer] of layers.entries()) {
-    const integrity = manifest.layers[index]?.integrity;
+/** Checks each layer file that has a recorded or a kept hash. */
+export async function checkLayers(opened: Opened, options: OperationOptions): Promise<void> {
+  for (const [index, layer] of opened.layers.entries()) {
+    const integrity = knownHash(opened, opened.manifest.layers[index] as Layer);
     if (integrity) await checkIntegrity(layer, integrity, layer.file.path, options);
   }
 }

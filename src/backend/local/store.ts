@@ -1,14 +1,15 @@
 // The steps that change which snapshots exist.
+import { realpathSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { type Artifact, readArtifact } from "../../artifact/directory.js";
-import { DESCRIPTOR_FILE, ORIGIN_FILE } from "../../artifact/file-names.js";
+import { type Artifact, readArtifact, type Summary } from "../../artifact/directory.js";
+import { type Facts, factsText, NO_FACTS, type Origin } from "../../artifact/facts.js";
+import { DESCRIPTOR_FILE, FACTS_FILE } from "../../artifact/file-names.js";
 import type { Manifest } from "../../artifact/manifest.js";
-import type { Origin } from "../../artifact/origin.js";
 import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../../disk/durable.js";
 import { entriesOf } from "../../disk/folder.js";
 import { withLock } from "../../disk/lock.js";
-import type { Staging } from "../../disk/staging.js";
+import { type Staging, withStaging } from "../../disk/staging.js";
 import { stampOf, statOf } from "../../disk/stamp.js";
 import { exchange } from "../../disk/system.js";
 import { ForeignFilesError, hasCode, SnapshotAlreadyExistsError, UnsupportedError } from "../../errors.js";
@@ -31,10 +32,29 @@ export async function stageFolder(staging: Staging): Promise<string> {
 }
 
 /** Completes a staged folder whose disk is already synced. */
-export async function seal(folder: string, manifest: Manifest, origin: Origin | null = null): Promise<void> {
-  if (origin) await writeSynced(join(folder, ORIGIN_FILE), JSON.stringify(origin));
+export async function seal(folder: string, manifest: Manifest, given: Partial<Facts> | Origin | null): Promise<void> {
+  const known = given && "digest" in given ? { origin: given } : given;
+  const facts = { ...NO_FACTS, arrivedAt: new Date().toISOString(), ...known };
+  await writeSynced(join(folder, FACTS_FILE), factsText(manifest.digest, facts));
   await writeSynced(join(folder, DESCRIPTOR_FILE), manifest.text);
   await syncFolder(folder);
+}
+
+/** The caller holds the store's lock, and read `snapshot` under it. */
+export function changeFacts({ path, manifest, facts }: Summary, change: Partial<Facts>): Promise<void> {
+  const folder = realpathSync.native(path);
+  // Staged outside the folder, where a leftover would be a foreign file.
+  return withStaging(dirname(folder), async (staging) => {
+    const staged = staging.newPath();
+    await writeSynced(staged, factsText(manifest?.digest ?? null, { ...facts, ...change }));
+    await publish(staged, join(folder, FACTS_FILE));
+  });
+}
+
+/** For a snapshot that was loaded again: prune counts it as having come now. The caller holds the store's lock. */
+export async function noteArrival({ path }: Pick<Summary, "path">): Promise<void> {
+  const snapshot = readArtifact(path);
+  if (snapshot && !snapshot.fault) await changeFacts(snapshot, { arrivedAt: new Date().toISOString() });
 }
 
 /** The snapshot at `path`, or null if the path is free. Anything else there is an error. */
