@@ -76,7 +76,7 @@ export interface Backend {
   create(request: CreateRequest): Promise<SnapshotRecord>;
   /** Validates the metadata, and rejects for a damaged snapshot. */
   open(target: Target): Promise<SnapshotRecord>;
-  get(reference: string): Promise<SnapshotRecord>;
+  get(target: Target): Promise<SnapshotRecord>;
   list(options: ListOptions): Promise<SnapshotRecord[]>;
   remove(target: Target, options: RemoveOptions): Promise<void>;
   /** The home for work on local files. A backend that has none rejects with `UnsupportedError`, naming `operation`. */

@@ -1,5 +1,5 @@
 // The one place that turns an outcome into words and an exit status.
-import { InvalidArgumentError, MsbsnapError, NotFoundError, SnapshotIntegrityError } from "../sdk/index.js";
+import { InvalidArgumentError, MsbsnapError, NotFoundError, SnapshotIntegrityError, UnrecordedError } from "../sdk/index.js";
 import { note } from "./session.js";
 
 export const EXIT = { done: 0, failed: 1, usage: 2, notFound: 3, damaged: 4, unrecorded: 5 } as const;
@@ -20,6 +20,7 @@ export function exitWith(status: number): void {
 
 export function statusOf(error: unknown): number {
   if (error instanceof SnapshotIntegrityError) return EXIT.damaged;
+  if (error instanceof UnrecordedError) return EXIT.unrecorded;
   if (error instanceof NotFoundError) return EXIT.notFound;
   return error instanceof InvalidArgumentError ? EXIT.usage : EXIT.failed;
 }

@@ -9,11 +9,13 @@ import { registerFiles } from "./commands/files.js";
 import { registerInspect } from "./commands/inspect.js";
 import { registerList } from "./commands/list.js";
 import { registerLoad } from "./commands/load.js";
+import { registerPin } from "./commands/pin.js";
 import { registerPrune } from "./commands/prune.js";
 import { registerPull } from "./commands/pull.js";
 import { registerPush } from "./commands/push.js";
 import { registerReindex } from "./commands/reindex.js";
 import { registerRemove } from "./commands/remove.js";
+import { registerRename } from "./commands/rename.js";
 import { registerSave } from "./commands/save.js";
 import { registerServe } from "./commands/serve.js";
 import { registerTree } from "./commands/tree.js";
@@ -28,6 +30,8 @@ const COMMANDS = [
   registerInspect,
   registerVerify,
   registerRemove,
+  registerRename,
+  registerPin,
   registerReindex,
   registerSave,
   registerLoad,

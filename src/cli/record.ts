@@ -6,7 +6,7 @@ export function recordJson(record: SnapshotRecord): object {
   const isDisk = record.stateKind === "file";
   return {
     artifact_path: record.reference,
-    availability: record.damage ? "damaged" : "ready",
+    availability: record.condition,
     checkpoint_manifest_digest: record.checkpoint ?? null,
     created_at: record.createdAt,
     digest: record.digest || null,
@@ -29,6 +29,7 @@ export function recordJson(record: SnapshotRecord): object {
     labels: Object.fromEntries(record.labels),
     integrity: record.integrity,
     generation: record.generation,
+    pinned: record.pinned,
     damage: record.damage,
     notes: record.notes,
   };
@@ -38,6 +39,10 @@ export function recordJson(record: SnapshotRecord): object {
 export function printInstalled(session: Session, record: SnapshotRecord, quiet: boolean | undefined): void {
   if (!quiet) for (const text of record.notes ?? []) session.note(`note: ${text}`);
   session.print(recordJson(record), quiet ? [] : [record.digest, record.reference]);
+}
+
+export function statusText({ condition, pinned }: SnapshotRecord): string {
+  return condition.replace("_", " ") + (pinned ? ", pinned" : "");
 }
 
 export function localTime(createdAt: string): string {

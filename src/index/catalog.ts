@@ -1,17 +1,24 @@
-import type { Summary } from "../artifact/directory.js";
+import { conditionOf, type Summary } from "../artifact/directory.js";
 import { hasLabels } from "../artifact/manifest.js";
 
 /** Lookups over the snapshots of one moment. Those in the home's own folder come first. */
 export class Catalog {
   #byIdentity: Map<string, Summary[]> | undefined;
   #byParent: Map<string, Summary[]> | undefined;
+  readonly #depths = new Map<Lineage, number>();
+  readonly #dropped = new Set<string>();
 
   constructor(readonly all: readonly Summary[]) {}
+
+  /** Leaves a snapshot that has been removed out of later lookups by identity and by parent. */
+  drop(path: string): void {
+    this.#dropped.add(path);
+  }
 
   /** By digest or 0.7 id, now or before a conversion. Sound copies come first. */
   withIdentity(identity: string): Summary[] {
     this.#byIdentity ??= groupBy(this.all, identitiesOf);
-    return (this.#byIdentity.get(identity) ?? []).toSorted(
+    return this.#present(this.#byIdentity.get(identity)).toSorted(
       (a, b) => Number(Boolean(a.fault)) - Number(Boolean(b.fault)),
     );
   }
@@ -41,7 +48,26 @@ export class Catalog {
 
   childrenOf(parent: Lineage): Summary[] {
     const byParent = (this.#byParent ??= groupBy(this.all, (each) => [parentIdentityOf(each)]));
-    return identitiesOf(parent).flatMap((identity) => byParent.get(identity) ?? []);
+    return identitiesOf(parent).flatMap((identity) => this.#present(byParent.get(identity)));
+  }
+
+  /** How many of its ancestors are here. */
+  depthOf(snapshot: Lineage): number {
+    // A set, since ids of msb 0.7 are not hashes and can form a loop.
+    const line = new Set([snapshot]);
+    for (const link of line) if (!this.#depths.has(link)) line.add(this.parentOf(link) ?? link);
+    let depth = -1;
+    for (const link of [...line].toReversed()) this.#depths.set(link, (depth = this.#depths.get(link) ?? depth + 1));
+    return depth;
+  }
+
+  /** What keeps a search from being complete: a snapshot that may be the wanted one, if only it could be read. */
+  get unreadable(): Summary | undefined {
+    return this.all.find(({ manifest, fault }) => !manifest && conditionOf(fault) === "unreadable");
+  }
+
+  #present(found: readonly Summary[] = []): Summary[] {
+    return found.filter(({ path }) => !this.#dropped.has(path));
   }
 }
 

@@ -6,6 +6,7 @@ import { hexOf, sha256Of } from "../artifact/digest.js";
 import { groupOf } from "../artifact/group.js";
 import { makeFolders, syncFolder } from "../disk/durable.js";
 import { visibleIn } from "../disk/folder.js";
+import { statOf } from "../disk/stamp.js";
 import { hasCode } from "../errors.js";
 import { queryMsb } from "../msb/database.js";
 import type { Home } from "../msb/home.js";
@@ -16,6 +17,11 @@ export function canonicalPath(home: Home, path: string): string {
   const real = join(realFolder(dirname(path)), basename(path));
   const store = realFolder(home.snapshots);
   return real.startsWith(`${store}/`) ? home.snapshots + real.slice(store.length) : real;
+}
+
+/** Where an artifact's files really are, in the spelling of `canonicalPath`. That is its own path unless a link leads there. */
+export function realPathOf(home: Home, path: string): string {
+  return canonicalPath(home, statOf(path)?.isSymbolicLink() ? realFolder(path) : path);
 }
 
 export function isInStore(home: Home, path: string): boolean {

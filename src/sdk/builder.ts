@@ -1,6 +1,7 @@
 import type { Backend, CaptureSource, CreateRequest, SnapshotRecord } from "../backend/backend.js";
 import { InvalidArgumentError } from "../errors.js";
 import type { Progress } from "../progress.js";
+import { checkArgument, checkOptions } from "./options.js";
 import type { Snapshot } from "./snapshot.js";
 import { type SnapshotRef, targetOf, withBackend } from "./target.js";
 
@@ -10,6 +11,7 @@ type Wrap = (backend: Backend, record: SnapshotRecord) => Snapshot;
 /** Each setter changes the builder and returns it. */
 export class SnapshotBuilder {
   #settings: Settings;
+  #misused: string | undefined;
   readonly #labels = new Map<string, string>();
   readonly #wrap: Wrap;
 
@@ -46,23 +48,23 @@ export class SnapshotBuilder {
   }
 
   /** Replace a snapshot of the same name, unless it has children. */
-  force(): this {
-    return this.#with({ force: true });
+  force(...none: []): this {
+    return this.#switchOn("force", none);
   }
 
   /** Record the disk's Merkle root, for `verify()` to check. */
-  recordIntegrity(): this {
-    return this.#with({ recordIntegrity: true });
+  recordIntegrity(...none: []): this {
+    return this.#switchOn("recordIntegrity", none);
   }
 
   /** Copy the disk byte for byte, the remains of deleted files included. */
-  exact(): this {
-    return this.#with({ exact: true });
+  exact(...none: []): this {
+    return this.#switchOn("exact", none);
   }
 
   /** Ask for memory too. `create()` then rejects with `UnsupportedError`. */
-  resumable(): this {
-    return this.#with({ resumable: true });
+  resumable(...none: []): this {
+    return this.#switchOn("resumable", none);
   }
 
   signal(signal: AbortSignal): this {
@@ -76,9 +78,13 @@ export class SnapshotBuilder {
   /** `signal` and `onProgress` may be given here too. */
   create(opts: Pick<CreateRequest, "signal" | "onProgress"> = {}): Promise<Snapshot> {
     const { source, parent, ...settings } = this.#settings;
-    const { signal = settings.signal, onProgress = settings.onProgress } = opts;
-    const labels = [...this.#labels];
+    const [labels, misused] = [[...this.#labels], this.#misused];
     return withBackend(async (backend) => {
+      if (misused) throw new InvalidArgumentError(`${misused}() takes no argument`, "Call it to switch it on, or not at all.");
+      checkOptions(opts, {});
+      const { signal = settings.signal, onProgress = settings.onProgress } = opts;
+      checkOptions({ destDir: settings.destDir, signal, onProgress }, { destDir: "text" });
+      for (const [key, value] of Object.entries(source ?? {})) checkArgument(`The source's ${key}`, value, "text");
       if (!source)
         throw new InvalidArgumentError("The snapshot has no source", "Call fromSandbox() or fromDisk() first.");
       const request = {
@@ -91,6 +97,12 @@ export class SnapshotBuilder {
       };
       return this.#wrap(backend, await backend.create(request));
     });
+  }
+
+  /** `force(false)` must not force. */
+  #switchOn(setting: "force" | "recordIntegrity" | "exact" | "resumable", given: readonly unknown[]): this {
+    if (given.some((value) => value !== true)) this.#misused = setting;
+    return this.#with({ [setting]: true });
   }
 
   #with(change: Partial<Settings>): this {

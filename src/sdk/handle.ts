@@ -1,9 +1,11 @@
-import type { Backend, Labels, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
+import { owningStream } from "../archive/streams.js";
+import type { Backend, Condition, Labels, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
 import type { ArchiveOutput } from "../backend/local/contract.js";
 import { InvalidArgumentError } from "../errors.js";
+import { removeSnapshot } from "./remove.js";
 import { saveArchive, type SaveOpts } from "./save.js";
 import type { Snapshot } from "./snapshot.js";
-import { bindings, withTarget } from "./target.js";
+import { bindings } from "./target.js";
 
 type Opener = (handle: SnapshotHandle) => Promise<Snapshot>;
 
@@ -24,7 +26,9 @@ export class SnapshotHandle {
   /** The artifact directory. For a managed cloud snapshot, which has none, it is the id. */
   readonly path: string;
   readonly labels: Labels;
-  /** Why it cannot be used, or null. A damaged snapshot can still be removed. */
+  readonly pinned: boolean;
+  readonly condition: Condition;
+  /** Why it is not `ready`, or null. A damaged snapshot can still be removed. */
   readonly damage: string | null;
   /** What `load()` has to say, such as a conversion or an installed image. */
   readonly notes: readonly string[];
@@ -45,6 +49,8 @@ export class SnapshotHandle {
     this.referenceKind = record.referenceKind;
     this.path = record.reference;
     this.labels = record.labels;
+    this.pinned = record.pinned;
+    this.condition = record.condition;
     this.damage = record.damage;
     this.notes = record.notes ?? [];
     this.#record = record;
@@ -58,12 +64,14 @@ export class SnapshotHandle {
 
   async remove(opts: RemoveOptions = {}): Promise<void> {
     this.#live();
-    await withTarget(this, (backend, target) => backend.remove(target, opts));
+    await removeSnapshot(this, opts);
   }
 
   async saveTo(out: ArchiveOutput, opts?: SaveOpts): Promise<void> {
-    this.#live();
-    await saveArchive(this, out, opts);
+    await owningStream(out, async () => {
+      this.#live();
+      await saveArchive(this, out, opts);
+    });
   }
 
   /** Everything known about it, as plain data. */

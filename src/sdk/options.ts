@@ -3,7 +3,8 @@ import { InvalidArgumentError } from "../errors.js";
 
 const KINDS = {
   flag: ["true or false", (value) => typeof value === "boolean"],
-  text: ["a string", (value) => typeof value === "string"],
+  // An unset variable gives an empty string, which as a path would mean the current folder.
+  text: ["a string that is not empty", (value) => typeof value === "string" && value !== ""],
   number: ["a number", (value) => typeof value === "number" && !Number.isNaN(value)],
   function: ["a function", (value) => typeof value === "function"],
   list: ["an array", Array.isArray],
@@ -61,6 +62,7 @@ function isPlain(value: unknown): value is object {
 }
 
 function typeOf(value: unknown): string {
+  if (value === "") return "empty";
   if (value === null || value === undefined || Number.isNaN(value)) return String(value);
   return `of the type ${isObject(value) ? (value.constructor?.name ?? "object") : typeof value}`;
 }

@@ -1,5 +1,7 @@
+import { owningStream } from "../archive/streams.js";
 import type { ArchiveOutput, SaveOptions, SaveResult } from "../backend/local/contract.js";
 import { operations } from "../backend/local/operations.js";
+import { checkArgument, checkOptions, type OptionKinds } from "./options.js";
 import { type SnapshotRef, targetOf, withLocalTarget } from "./target.js";
 
 export interface SaveOpts extends SaveOptions {
@@ -7,10 +9,23 @@ export interface SaveOpts extends SaveOptions {
   since?: SnapshotRef;
 }
 
+const SAVE_OPTIONS: OptionKinds<SaveOpts> = {
+  withParents: "flag",
+  withImage: "flag",
+  plainTar: "flag",
+  level: "number",
+  since: "snapshot",
+  verify: "flag",
+};
+
 /** `Snapshot.save`, with a report of what was written. */
 export function saveArchive(snapshot: SnapshotRef, out: ArchiveOutput, opts: SaveOpts = {}): Promise<SaveResult> {
-  return withLocalTarget("save", snapshot, async (home, target) => {
-    const { save } = await operations.save();
-    return save(home, target, out, { ...opts, since: opts.since === undefined ? undefined : targetOf(opts.since) });
+  return owningStream(out, () => {
+    checkArgument("The archive to write", out, "output");
+    checkOptions(opts, SAVE_OPTIONS);
+    const since = opts.since === undefined ? undefined : targetOf(opts.since);
+    return withLocalTarget("save", snapshot, async (home, target) =>
+      (await operations.save()).save(home, target, out, { ...opts, since }),
+    );
   });
 }

@@ -1,11 +1,23 @@
+import { owningStream } from "../archive/streams.js";
 import type { Backend, Labels, ListOptions, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
 import type { ArchiveInput, ArchiveOutput, LoadOptions, SnapshotVerifyReport } from "../backend/local/contract.js";
 import { operations } from "../backend/local/operations.js";
 import type { OperationOptions } from "../progress.js";
 import { SnapshotBuilder } from "./builder.js";
 import { SnapshotHandle } from "./handle.js";
+import { checkArgument, checkOptions, type OptionKinds } from "./options.js";
+import { removeSnapshot } from "./remove.js";
 import { saveArchive, type SaveOpts } from "./save.js";
 import { bindings, type SnapshotRef, withBackend, withHome, withLocalTarget, withTarget } from "./target.js";
+
+const LOAD_OPTIONS: OptionKinds<LoadOptions> = {
+  name: "text",
+  force: "flag",
+  verify: "flag",
+  expect: "text",
+  allowUnrecorded: "flag",
+  maxWindowLog: "number",
+};
 
 /** A snapshot whose metadata has been validated. It keeps the backend that made it. */
 export class Snapshot {
@@ -27,35 +39,39 @@ export class Snapshot {
   }
 
   static get(nameOrDigest: string): Promise<SnapshotHandle> {
-    return withTarget(
-      nameOrDigest,
-      async (backend) => new SnapshotHandle(backend, await backend.get(nameOrDigest), Snapshot.open),
+    return withTarget(nameOrDigest, async (backend, target) =>
+      new SnapshotHandle(backend, await backend.get(target), Snapshot.open),
     );
   }
 
   /** Newest first. The handles are read-only: `get` gives a live one. */
   static list(opts: ListOptions = {}): Promise<SnapshotHandle[]> {
-    return withBackend(async (backend) =>
-      (await backend.list(opts)).map((record) => new SnapshotHandle(backend, record, null)),
-    );
+    return withBackend(async (backend) => {
+      checkOptions(opts, { labels: "labels" });
+      return (await backend.list(opts)).map((record) => new SnapshotHandle(backend, record, null));
+    });
   }
 
   /** The snapshots directly under `dir`, without the index. Other entries, and damaged snapshots, are left out. */
   static listDir(dir: string): Promise<Snapshot[]> {
     return withBackend(async (backend) => {
       await backend.home("listDir");
+      checkArgument("The folder", dir, "text");
       const { listFolder } = await operations.list();
       return (await listFolder(dir)).filter((record) => !record.damage).map((record) => new Snapshot(backend, record));
     });
   }
 
   static remove(pathOrName: SnapshotRef, opts: RemoveOptions = {}): Promise<void> {
-    return withTarget(pathOrName, (backend, target) => backend.remove(target, opts));
+    return removeSnapshot(pathOrName, opts);
   }
 
   /** Rebuilds the index, and adds the snapshots under `dir` to it. Gives how many that folder holds. */
   static reindex(dir?: string): Promise<number> {
-    return withHome("reindex", async (home) => (await operations.list()).reindex(home, dir));
+    return withHome("reindex", async (home) => {
+      if (dir !== undefined) checkArgument("The folder", dir, "text");
+      return (await operations.list()).reindex(home, dir);
+    });
   }
 
   static async save(nameOrPath: SnapshotRef, out: ArchiveOutput, opts?: SaveOpts): Promise<void> {
@@ -64,11 +80,14 @@ export class Snapshot {
 
   /** Checks the whole archive, then installs it under `dest`, by default the home's snapshots folder. */
   static load(archive: ArchiveInput, dest?: string, opts: LoadOptions = {}): Promise<SnapshotHandle> {
-    return withBackend(async (backend) => {
+    return owningStream(archive, () => withBackend(async (backend) => {
       const home = await backend.home("load");
+      checkArgument("The archive", archive, "input");
+      if (dest !== undefined) checkArgument("The destination", dest, "text");
+      checkOptions(opts, LOAD_OPTIONS);
       const { load } = await operations.load();
       return new SnapshotHandle(backend, await load(home, archive, dest, opts), Snapshot.open);
-    });
+    }));
   }
 
   /** What `Sandbox.builder().fromSnapshot()` takes: a path locally, an id for a managed cloud snapshot. */
@@ -152,8 +171,9 @@ export class Snapshot {
 
   /** Hashes the disk, and rejects with `SnapshotIntegrityError` if that differs from the recorded hash. */
   verify(opts: OperationOptions = {}): Promise<SnapshotVerifyReport> {
-    return withLocalTarget("verify", this, async (home, target) =>
-      (await operations.verify()).verify(home, target, opts),
-    );
+    return withLocalTarget("verify", this, async (home, target) => {
+      checkOptions(opts, {});
+      return (await operations.verify()).verify(home, target, opts);
+    });
   }
 }

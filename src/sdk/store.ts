@@ -1,17 +1,13 @@
 // What the CLI needs beyond the `Snapshot` class. All of it is local-only.
+import { owningStream } from "../archive/streams.js";
 import type { ListOptions, SnapshotRecord, Target } from "../backend/backend.js";
-import type {
-  ArchiveInput,
-  CheckOptions,
-  CheckReport,
-  PruneDecision,
-  PruneOptions,
-  TreeNode,
-} from "../backend/local/contract.js";
+import type { ArchiveInput, CheckOptions, CheckReport, TreeNode } from "../backend/local/contract.js";
 import { operations } from "../backend/local/operations.js";
+import type { PruneDecision, PruneOptions } from "../backend/local/prune-types.js";
 import { threading } from "../disk/threading.js";
 import { explained, MsbsnapError } from "../errors.js";
 import type { Home } from "../msb/home.js";
+import { checkArgument, checkOptions, type OptionKinds } from "./options.js";
 import { type SnapshotRef, withHome, withLocalTarget, withTarget } from "./target.js";
 
 /** A snapshot, the path of an archive, or an archive as a stream. */
@@ -21,13 +17,29 @@ export type StoreCheck =
   | { readonly snapshot: SnapshotRecord; readonly report: CheckReport }
   | { readonly snapshot: SnapshotRecord; readonly error: MsbsnapError };
 
+const CHECK_OPTIONS: OptionKinds<CheckOptions> = { expect: "text", maxWindowLog: "number", strict: "flag" };
+const PRUNE_OPTIONS: OptionKinds<PruneOptions> = {
+  keepLast: "number",
+  keepWithinMs: "number",
+  maxBytes: "number",
+  superseded: "flag",
+  labels: "labels",
+  dryRun: "flag",
+  force: "flag",
+  onRemoved: "function",
+};
+
 /** Checks a snapshot or an archive, writing nothing. Rejects with `SnapshotIntegrityError` for damage. */
 export function checkSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<CheckReport> {
-  return withSubject("verify", subject, async (home, target) => (await operations.verify()).check(home, target, opts));
+  return owningStream(subject, () => {
+    checkOptions(opts, CHECK_OPTIONS);
+    return withSubject("verify", subject, async (home, target) => (await operations.verify()).check(home, target, opts));
+  });
 }
 
 /** Checks every snapshot in the home, one after another, writing nothing. Damage is a result here, not a rejection. */
 export async function* checkStore(opts: CheckOptions = {}): AsyncGenerator<StoreCheck> {
+  checkOptions(opts, CHECK_OPTIONS);
   const checks = await withHome("verify", async (home) => (await operations.verify()).storeChecks(home, opts));
   for (const { snapshot, check } of checks) {
     try {
@@ -45,13 +57,20 @@ export async function* checkStore(opts: CheckOptions = {}): AsyncGenerator<Store
 export function inspectSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<SnapshotRecord> {
   const locally = (): Promise<SnapshotRecord> =>
     withSubject("inspect", subject, async (home, target) => (await operations.verify()).inspect(home, target, opts));
-  if (isStream(subject)) return locally();
-  return withTarget(subject, (backend, target) => (backend.kind === "local" ? locally() : backend.open(target)));
+  return owningStream(subject, () => {
+    checkOptions(opts, CHECK_OPTIONS);
+    if (isStream(subject)) return locally();
+    return withTarget(subject, (backend, target) => (backend.kind === "local" ? locally() : backend.open(target)));
+  });
 }
 
 /** `Snapshot.listDir` as plain data, with damaged snapshots too. */
 export function inspectFolder(dir: string, opts: ListOptions = {}): Promise<SnapshotRecord[]> {
-  return withHome("listDir", async () => (await operations.list()).listFolder(dir, opts));
+  return withHome("listDir", async () => {
+    checkArgument("The folder", dir, "text");
+    checkOptions(opts, { labels: "labels" });
+    return (await operations.list()).listFolder(dir, opts);
+  });
 }
 
 /** Every chain, or the one that `snapshot` is in. Each node comes right after its parent or an elder sibling's line. */
@@ -64,6 +83,7 @@ export function snapshotTree(snapshot?: SnapshotRef): Promise<TreeNode[]> {
 /** Removes the snapshots that no rule keeps, and gives the reason for each one's fate. */
 export function pruneSnapshots(opts: PruneOptions): Promise<PruneDecision[]> {
   return withHome("prune", async (home) => {
+    checkOptions(opts, PRUNE_OPTIONS);
     const [{ prune }, { profileRetention }] = await Promise.all([
       import("../backend/local/prune.js"),
       import("../profile/retention.js"),

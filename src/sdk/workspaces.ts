@@ -6,6 +6,7 @@ import type {
   WorkspaceRecipe,
   WorkspaceRecord,
 } from "../profile/workspace/types.js";
+import { checkArgument, checkOptions } from "./options.js";
 import { withHome } from "./target.js";
 
 export {
@@ -39,26 +40,35 @@ export class Workspace {
     return withStore((store, home) => store.listWorkspaces(home));
   }
 
-  static get(nameOrId: string): Promise<WorkspaceRecord> {
+  static async get(nameOrId: string): Promise<WorkspaceRecord> {
+    checkCall(nameOrId);
     return withStore((store, home) => store.getWorkspace(home, nameOrId));
   }
 
   /** Replaces the whole recipe. The recorded snapshot is kept only if the repositories and the script are. */
-  static update(nameOrId: string, recipe: WorkspaceRecipe, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
+  static async update(nameOrId: string, recipe: WorkspaceRecipe, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
+    checkCall(nameOrId, options);
     return withStore((store, home) => store.updateWorkspace(home, nameOrId, recipe, options));
   }
 
   /** Gives what was removed. Its snapshots stay. */
-  static remove(nameOrId: string, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
+  static async remove(nameOrId: string, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
+    checkCall(nameOrId, options);
     return withStore((store, home) => store.removeWorkspace(home, nameOrId, options));
   }
 
   /** The first mebibyte of each checkout's `AGENTS.md`, from the recorded snapshot. Empty while there is none. */
-  static instructions(nameOrId: string): Promise<AgentInstructions[]> {
+  static async instructions(nameOrId: string): Promise<AgentInstructions[]> {
+    checkCall(nameOrId);
     return withHome("workspace", async (home) =>
       (await import("../profile/workspace/instructions.js")).readInstructions(home, nameOrId),
     );
   }
+}
+
+function checkCall(nameOrId: string, options: RevisionOptions = {}): void {
+  checkArgument("The Workspace's name", nameOrId, "text");
+  checkOptions(options, { revision: "number" });
 }
 
 function withStore<Result>(work: (store: typeof Store, home: Home) => Promise<Result>): Promise<Result> {

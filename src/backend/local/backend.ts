@@ -9,7 +9,10 @@ export function localBackend(home: Home): Backend {
     open: async (target) => (await operations.resolve()).open(home, target),
     get: async (reference) => (await operations.resolve()).get(home, reference),
     list: async (options) => (await operations.list()).list(home, options),
-    remove: async (target, options) => (await operations.remove()).remove(home, target, options),
+    async remove(target, options) {
+      const failure = (await (await operations.remove()).remove(home, [target], options)).get(target);
+      if (failure) throw failure;
+    },
     home: async () => home,
   };
 }

@@ -45,7 +45,7 @@ export async function create(home: Home, request: CreateRequest): Promise<Snapsh
         const facts = { ...source, labels, createdAt: now(), parent, fstype: "ext4" };
         const recorded = request.recordIntegrity ? merkleIntegrity(root as string, size) : null;
         await seal(staged, describe(facts, size, recorded), {
-          roots: recorded || !root ? {} : { [PAYLOAD_FILE]: root },
+          roots: recorded ? {} : { [PAYLOAD_FILE]: root as string },
         });
         const made = readArtifact(staged) as Artifact;
         signal?.throwIfAborted();

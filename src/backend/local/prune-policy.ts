@@ -1,79 +1,109 @@
 // Decides what stays and what goes, and why. Touches no disk.
 import { hasLabels } from "../../artifact/manifest.js";
 import type { SnapshotRecord } from "../backend.js";
-import type { PruneDecision, PruneOptions, TreeNode } from "./contract.js";
 import { newestFirst } from "../record.js";
+import type { PruneDecision, PruneOptions } from "./prune-types.js";
 
-export interface Circumstances {
-  readonly now: number;
-  /** Why a snapshot stays whatever the policy, or null. */
-  readonly exemption: (snapshot: SnapshotRecord) => string | null;
+/** Creation times come from another reading of the clock. */
+const CLOCK_SLACK_MS = 1000;
+
+/** One folder, or one link to a folder. */
+export interface PruneEntry {
+  readonly snapshot: SnapshotRecord;
+  readonly parentDigest: string | null;
+  readonly arrivedAt: number;
+  /** None for a link. */
+  readonly ownBytes: number;
+  /** Why it stays whatever the policy, or null. */
+  readonly exemption: string | null;
+}
+
+export interface Retention {
   /** The digests of the snapshots that profiles use now, and of those that a later build replaced. */
   readonly current: ReadonlySet<string>;
   readonly superseded: ReadonlySet<string>;
 }
 
+/** Every copy of one digest. They stay or go together, since only a hash could tell which of them is whole. */
+type Copies = [PruneEntry, ...PruneEntry[]];
+
 /** A snapshot stays if any rule keeps it, or a descendant of it. Newest first. */
 export function planPrune(
-  nodes: readonly TreeNode[],
+  entries: readonly PruneEntry[],
   policy: PruneOptions,
-  circumstances: Circumstances,
+  { current, superseded }: Retention,
+  now: number,
 ): PruneDecision[] {
-  const { keepLast, keepWithinMs, maxBytes, labels = {} } = policy;
-  const { now, exemption, current, superseded } = circumstances;
-  const byPath = new Map(nodes.map((node) => [node.snapshot.reference, node]));
-  const ordered = nodes.toSorted((a, b) => newestFirst(a.snapshot, b.snapshot));
-  const kept = new Map<TreeNode, string>();
-  const candidates = new Set<TreeNode>();
+  const { keepLast, keepWithinMs = -Infinity, maxBytes, labels = {} } = policy;
+  const onlySuperseded = (keepLast ?? policy.keepWithinMs ?? maxBytes) === undefined;
+  const ordered = entries.toSorted((a, b) => newestFirst(a.snapshot, b.snapshot));
+  const keyOf = ({ snapshot }: PruneEntry): string => snapshot.digest || snapshot.reference;
+  const byDigest = new Map<string | null, Copies>();
+  for (const entry of ordered) if (!byDigest.get(keyOf(entry))?.push(entry)) byDigest.set(keyOf(entry), [entry]);
+  const kept = new Map<Copies, string>();
+  const candidates = new Set<Copies>();
 
-  /** The snapshot and its ancestors, up to the first that stays already. */
-  const newlyNeeded = (node: TreeNode): TreeNode[] => {
-    const line: TreeNode[] = [];
-    for (let link: TreeNode | undefined = node; link && !kept.has(link); link = byPath.get(link.parentPath ?? ""))
-      line.push(link);
-    return line;
+  const ageOf = ({ snapshot }: PruneEntry): number => now - Date.parse(snapshot.createdAt);
+  const isFuture = (entry: PruneEntry): boolean => ageOf(entry) < -CLOCK_SLACK_MS;
+  const exemptionOf = (entry: PruneEntry): string | null => {
+    if (!hasLabels(entry.snapshot.labels, labels)) return "it does not have the labels";
+    return entry.exemption ?? (isFuture(entry) ? "dated in the future: check the clocks" : null);
   };
-  const keep = (node: TreeNode, reason: string): void => {
-    for (const link of newlyNeeded(node))
-      kept.set(link, `an ancestor of ${node.snapshot.name ?? node.snapshot.digest}`);
-    kept.set(node, reason);
+  /** The snapshot and its ancestors, up to the first that stays already. Ids of msb 0.7 can form a loop. */
+  const newlyNeeded = (copies: Copies): Copies[] => {
+    const line = new Set<Copies>(kept.has(copies) ? [] : [copies]);
+    for (const link of line) {
+      const parent = byDigest.get(link[0].parentDigest);
+      if (parent && !kept.has(parent)) line.add(parent);
+    }
+    return [...line];
   };
-  const sizeOf = (line: readonly TreeNode[]): number =>
-    line.reduce((sum, node) => sum + (candidates.has(node) ? (node.snapshot.allocatedBytes ?? 0) : 0), 0);
+  const keep = (copies: Copies, reason: string): void => {
+    for (const link of newlyNeeded(copies)) kept.set(link, `an ancestor of ${nameOf(copies[0])}`);
+    kept.set(copies, reason);
+  };
+  const sizeOf = (line: readonly Copies[]): number =>
+    line.flatMap((copies) => (candidates.has(copies) ? copies : [])).reduce((sum, entry) => sum + entry.ownBytes, 0);
 
-  for (const node of ordered) {
-    const { snapshot } = node;
-    const exempt = hasLabels(snapshot.labels, labels) ? exemption(snapshot) : "it does not have the labels";
-    if (!exempt) candidates.add(node);
-    if (exempt) keep(node, exempt);
-    else if (current.has(snapshot.digest)) keep(node, "the current snapshot of a profile");
-    else if (candidates.size <= (keepLast ?? 0)) keep(node, `one of the ${keepLast} newest`);
-    else if (now - Date.parse(snapshot.createdAt) <= (keepWithinMs ?? -Infinity)) keep(node, "recent enough");
-    else if ((keepLast ?? keepWithinMs ?? maxBytes) === undefined && !superseded.has(snapshot.digest))
-      keep(node, "not superseded");
+  for (const copies of byDigest.values()) {
+    const { digest } = copies[0].snapshot;
+    const exempt = copies.find(exemptionOf);
+    if (!exempt) candidates.add(copies);
+    if (exempt) keep(copies, `the same snapshot as ${nameOf(exempt)}, which stays`);
+    else if (current.has(digest)) keep(copies, "the current snapshot of a profile");
+    else if (candidates.size <= (keepLast ?? 0)) keep(copies, `one of the ${keepLast} newest`);
+    else if (ageOf(copies[0]) <= keepWithinMs) keep(copies, "recent enough");
+    else if (copies.some(({ arrivedAt }) => now - arrivedAt <= keepWithinMs)) keep(copies, "arrived recently enough");
+    else if (onlySuperseded && !superseded.has(digest)) keep(copies, "not superseded");
   }
 
   let room = (maxBytes ?? -Infinity) - sizeOf([...kept.keys()]);
-  for (const node of candidates) {
-    if (kept.has(node) || superseded.has(node.snapshot.digest)) continue;
+  for (const copies of candidates) {
+    if (kept.has(copies) || superseded.has(copies[0].snapshot.digest)) continue;
     // An older one never stays in place of a newer one that did not fit.
-    if ((room -= sizeOf(newlyNeeded(node))) < 0) break;
-    keep(node, "within the size limit");
+    if ((room -= sizeOf(newlyNeeded(copies))) < 0) break;
+    keep(copies, "within the size limit");
   }
 
   const failedRules = [
     keepLast !== undefined && `not one of the ${keepLast} newest`,
-    keepWithinMs !== undefined && "too old",
+    policy.keepWithinMs !== undefined && "too old",
     maxBytes !== undefined && "over the size limit",
   ];
-  return ordered.map((node) => {
-    const { snapshot } = node;
-    const reason = kept.get(node);
-    if (reason) return { snapshot, action: "keep", reason };
+  return ordered.map((entry) => {
+    const { snapshot } = entry;
+    const reason = exemptionOf(entry) ?? kept.get(byDigest.get(keyOf(entry)) as Copies);
+    if (reason) return { snapshot, action: "keep", reason, freedBytes: 0, warning: isFuture(entry) };
     return {
       snapshot,
       action: "remove",
       reason: superseded.has(snapshot.digest) ? "superseded by a later build" : failedRules.filter(Boolean).join(", "),
+      freedBytes: entry.ownBytes,
+      warning: false,
     };
   });
+}
+
+function nameOf({ snapshot }: PruneEntry): string {
+  return snapshot.name ?? snapshot.digest;
 }

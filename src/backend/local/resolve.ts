@@ -17,10 +17,16 @@ export interface SoundArtifact extends Artifact {
 }
 
 /** Finds a snapshot, damaged or not, and writes nothing. Copies of one snapshot are ambiguous only if `oneCopy` is asked for. */
-export async function resolve(home: Home, target: Target, { oneCopy = false } = {}): Promise<Artifact> {
+export async function resolve(
+  home: Home,
+  target: Target,
+  { oneCopy = false, catalog = () => loadCatalog(home, "read") } = {},
+): Promise<Artifact> {
   if (typeof target !== "string") {
     const artifact = readArtifact(target.reference);
     if (artifact && (artifact.manifest?.digest ?? "") === target.digest) return artifact;
+    // It is there, and nothing shows that it is another.
+    if (artifact?.fault && !artifact.manifest) throw artifact.fault;
     throw new SnapshotNotFoundError(
       `The snapshot that was at ${target.reference} has been removed or replaced`,
       "Look it up again.",
@@ -34,7 +40,8 @@ export async function resolve(home: Home, target: Target, { oneCopy = false } = 
     if (isPath(target)) throw notFound(home, target);
   }
 
-  const matches = lookUp(await loadCatalog(home, "read"), target);
+  const known = await catalog();
+  const matches = lookUp(known, target);
   if (new Set(matches.map((match) => (oneCopy ? match.path : (match.manifest?.digest ?? match.path)))).size > 1) {
     const paths = matches.slice(0, 5).map((match) => match.path);
     throw new InvalidArgumentError(
@@ -43,7 +50,8 @@ export async function resolve(home: Home, target: Target, { oneCopy = false } = 
     );
   }
   const chosen = matches.find((match) => !match.fault) ?? matches[0];
-  if (!chosen) throw notFound(home, target);
+  // A name is its folder's, but a digest may be that of a descriptor which cannot be read.
+  if (!chosen) throw (digestPrefixOf(target) && known.unreadable?.fault) || notFound(home, target);
   return resolve(home, recordOf(chosen));
 }
 
@@ -57,8 +65,8 @@ export async function open(home: Home, target: Target): Promise<SnapshotRecord> 
   return describe(home, await resolveSound(home, target));
 }
 
-export async function get(home: Home, reference: string): Promise<SnapshotRecord> {
-  return describe(home, await resolve(home, reference));
+export async function get(home: Home, target: Target): Promise<SnapshotRecord> {
+  return describe(home, await resolve(home, target));
 }
 
 export async function describe(home: Home, artifact: Artifact): Promise<SnapshotRecord> {
@@ -85,6 +93,14 @@ function notFound(home: Home, reference: string): SnapshotNotFoundError {
     return new SnapshotNotFoundError(
       local ? `${quoted} has no snapshot.json` : `${quoted} does not exist`,
       "Name a snapshot's folder.",
+    );
+  }
+  const named = reference.includes("\0") ? undefined : statOf(join(home.snapshots, reference));
+  if (named) {
+    const problem = named.isSymbolicLink() ? "is a link that leads to no snapshot" : "is not a snapshot";
+    return new SnapshotNotFoundError(
+      `${join(home.snapshots, reference)} ${problem}`,
+      "If it is a group with no head, name a member. If it lies on another drive, check that this is mounted.",
     );
   }
   const hint = local ? `For the folder here, write ./${reference}.` : "Run `msbsnap list` to see what is there.";

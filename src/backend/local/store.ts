@@ -42,12 +42,16 @@ export async function seal(folder: string, manifest: Manifest, given: Partial<Fa
 
 /** The caller holds the store's lock, and read `snapshot` under it. */
 export function changeFacts({ path, manifest, facts }: Summary, change: Partial<Facts>): Promise<void> {
-  const folder = realpathSync.native(path);
+  return replaceSmallFile(path, FACTS_FILE, factsText(manifest?.digest ?? null, { ...facts, ...change }));
+}
+
+export function replaceSmallFile(snapshotPath: string, file: string, text: string): Promise<void> {
+  const folder = realpathSync.native(snapshotPath);
   // Staged outside the folder, where a leftover would be a foreign file.
   return withStaging(dirname(folder), async (staging) => {
     const staged = staging.newPath();
-    await writeSynced(staged, factsText(manifest?.digest ?? null, { ...facts, ...change }));
-    await publish(staged, join(folder, FACTS_FILE));
+    await writeSynced(staged, text);
+    await publish(staged, join(folder, file));
   });
 }
 

@@ -48,7 +48,7 @@ async function run(file: string | undefined, flags: Flags, session: Session): Pr
 }
 
 async function explain(file: string | undefined, flags: Flags, session: Session): Promise<void> {
-  const status = await profileStatus(file, flags);
+  const status = await profileStatus(file, { workspace: flags.workspace, remote: flags.remote });
   const { fresh, reason, profileHash, digest } = status;
   session.print(status, [...status.changes, summary({ fresh, reason, profileHash, digest })]);
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { inspectFolder, type Labels, Snapshot, type SnapshotRecord } from "../../sdk/index.js";
 import { labelFilter, labelOption } from "../arguments.js";
-import { localTime, recordJson } from "../record.js";
+import { localTime, recordJson, statusText } from "../record.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { formatBytes, shortDigest, table } from "../text.js";
 
@@ -54,6 +54,6 @@ function rowOf(record: SnapshotRecord): string[] {
     formatBytes(record.allocatedBytes),
     record.digest ? localTime(record.createdAt) : "-",
     shortDigest(record.digest),
-    record.damage ? "damaged" : "ready",
+    statusText(record),
   ];
 }

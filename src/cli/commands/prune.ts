@@ -1,10 +1,11 @@
 import bytes from "bytes";
 import { type Command, InvalidArgumentError as BadValue } from "commander";
 import ms from "ms";
-import { type Labels, pruneSnapshots } from "../../sdk/index.js";
+import { type Labels, type PruneDecision, PruneIncompleteError, pruneSnapshots } from "../../sdk/index.js";
 import { labelFilter, labelOption, wholeNumber } from "../arguments.js";
+import { reportError } from "../exit.js";
 import { recordJson } from "../record.js";
-import { defineCommand, sessionFor } from "../session.js";
+import { defineCommand, type Session, sessionFor } from "../session.js";
 import { formatBytes, shortDigest, table } from "../text.js";
 
 interface Options {
@@ -14,6 +15,7 @@ interface Options {
   superseded?: boolean;
   label?: Labels;
   dryRun?: boolean;
+  force?: boolean;
 }
 
 export function registerPrune(program: Command): void {
@@ -27,38 +29,46 @@ export function registerPrune(program: Command): void {
     ],
   })
     .option("--keep-last <N>", "keep the N newest", wholeNumber)
-    .option("--keep-within <duration>", "keep those made within this time, such as 36h or 14d", duration)
+    .option("--keep-within <duration>", "keep those made or loaded within this time, such as 36h or 14d", duration)
     .option("--max-size <size>", "keep the newest that fit in this much space, such as 50GiB", size)
     .option("--superseded", "with no other rule, remove only what later builds of a profile replaced")
     .addOption(labelOption("apply the rules only to snapshots with this label"))
     .option("--dry-run", "show the plan and remove nothing")
+    .option("-f, --force", "go ahead even if no snapshot would be left")
     .action(prune);
 }
 
 async function prune(options: Options): Promise<void> {
   const session = sessionFor(options);
-  const { keepLast, keepWithin: keepWithinMs, maxSize: maxBytes, superseded, dryRun } = options;
-  const labels = labelFilter(options.label);
-  const plan = await pruneSnapshots({
-    keepLast,
-    keepWithinMs,
-    maxBytes,
-    superseded,
-    labels,
-    dryRun,
-    signal: session.signal,
-  });
-  const rows = plan.map(({ snapshot, action, reason }) => [
+  const { keepLast, keepWithin: keepWithinMs, maxSize: maxBytes, superseded, dryRun, force } = options;
+  const policy = { keepLast, keepWithinMs, maxBytes, superseded, labels: labelFilter(options.label) };
+  const gone: PruneDecision[] = [];
+  try {
+    const onRemoved = (decision: PruneDecision): unknown => gone.push(decision);
+    report(session, await pruneSnapshots({ ...policy, dryRun, force, onRemoved, signal: session.signal }), dryRun);
+  } catch (error) {
+    // Whatever stopped it, the user hears what went.
+    if (error instanceof PruneIncompleteError) report(session, error.decisions);
+    else if (gone.length > 0) report(session, gone);
+    else throw error;
+    if (!session.signal.aborted) reportError(error);
+  }
+}
+
+function report(session: Session, plan: readonly PruneDecision[], dryRun = false): void {
+  const nameOf = ({ snapshot }: PruneDecision): string => snapshot.name ?? shortDigest(snapshot.digest);
+  const rows = plan.map((each) => [each.action, nameOf(each), formatBytes(each.snapshot.allocatedBytes), each.reason]);
+  const json = plan.map(({ snapshot, action, reason, freedBytes }) => ({
     action,
-    snapshot.name ?? shortDigest(snapshot.digest),
-    formatBytes(snapshot.allocatedBytes),
     reason,
-  ]);
-  const json = plan.map(({ snapshot, action, reason }) => ({ action, reason, ...recordJson(snapshot) }));
+    freed_bytes: freedBytes,
+    ...recordJson(snapshot),
+  }));
   session.print(json, plan.length > 0 ? table([["ACTION", "NAME", "ALLOCATED", "REASON"], ...rows]) : []);
 
+  for (const each of plan) if (each.warning) session.note(`warning: kept ${nameOf(each)}: ${each.reason}`);
   const removed = plan.filter(({ action }) => action === "remove");
-  const space = formatBytes(removed.reduce((sum, { snapshot }) => sum + (snapshot.allocatedBytes ?? 0), 0));
+  const space = formatBytes(removed.reduce((sum, { freedBytes }) => sum + freedBytes, 0));
   session.note(`${dryRun ? "Would remove" : "Removed"} ${removed.length} of ${plan.length} (${space}).`);
 }
 
@@ -71,8 +81,8 @@ function duration(text: string): number {
 }
 
 function size(text: string): number {
-  // The library reads a unit that it does not know as bytes.
-  const [, number, prefix = ""] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)?$/i.exec(text) ?? [];
-  if (number === undefined) throw new BadValue("Give a size such as 500MiB or 50GiB.");
+  // The library reads a bare number, or a unit that it does not know, as bytes.
+  const [, number, prefix = ""] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)$/i.exec(text) ?? [];
+  if (number === undefined) throw new BadValue("Give a size with its unit, such as 500MiB or 50GiB.");
   return bytes.parse(`${number}${prefix}b`) as number;
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import ms from "ms";
 import { snapshotTree, type TreeNode } from "../../sdk/index.js";
-import { recordJson } from "../record.js";
+import { recordJson, statusText } from "../record.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { formatBytes, shortDigest, table } from "../text.js";
 
@@ -34,7 +34,7 @@ function rowsOf(nodes: readonly TreeNode[]): string[][] {
     const isLast = youngestChild.get(node.parentPath) === node;
     const branch = depth === 0 ? "" : rails.slice(1, Math.min(depth, MAX_INDENT)).join("") + (isLast ? "└─ " : "├─ ");
     rails[depth] = isLast ? "   " : "│  ";
-    const remarks = [snapshot.damage && "damaged", missingParent && `parent ${shortDigest(missingParent)} is missing`];
+    const remarks = [(snapshot.damage || snapshot.pinned) && statusText(snapshot), missingParent && `parent ${shortDigest(missingParent)} is missing`];
     return [
       branch + (snapshot.name ?? shortDigest(snapshot.digest)),
       snapshot.digest ? ms(Math.max(1000, Date.now() - Date.parse(snapshot.createdAt))) : "-",

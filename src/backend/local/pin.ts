@@ -1,0 +1,24 @@
+import { conditionOf } from "../../artifact/directory.js";
+import type { Home } from "../../msb/home.js";
+import type { SnapshotRecord, Target } from "../backend.js";
+import { recordOf } from "../record.js";
+import { get, resolve } from "./resolve.js";
+import { changeFacts, withStoreLock } from "./store.js";
+
+export async function setPinned(
+  home: Home,
+  target: Target,
+  pinned: boolean,
+  signal?: AbortSignal,
+): Promise<SnapshotRecord> {
+  const seen = recordOf(await resolve(home, target, { oneCopy: true }));
+  // Prune holds the lock from its plan on, so a pin comes either before the plan or after the removal.
+  return withStoreLock(home, signal, async () => {
+    const artifact = await resolve(home, seen);
+    // Rewriting facts that could not be read would lose them.
+    if (artifact.fault && (conditionOf(artifact.fault) !== "damaged" || (pinned && !artifact.facts.arrivedAt)))
+      throw artifact.fault;
+    if (artifact.facts.pinned !== pinned) await changeFacts(artifact, { pinned });
+    return get(home, artifact.path);
+  });
+}
