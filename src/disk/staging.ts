@@ -30,11 +30,12 @@ export class Staging {
     private readonly madeFolders: readonly string[],
   ) {}
 
-  static async in(parent: string): Promise<Staging> {
+  /** It first deletes the leftovers in `parent`, unless `sweep` is false. */
+  static async in(parent: string, options = { sweep: true }): Promise<Staging> {
     for (let attempt = 1; ; attempt++) {
       try {
         const made = await makeFolders(parent);
-        await sweep(parent);
+        if (options.sweep) await sweep(parent);
         const path = mkdtempSync(join(parent, PREFIX));
         handOver(path);
         const fd = claim(path);
