@@ -1,4 +1,4 @@
-import { LimitExceededError, SnapshotIntegrityError } from "../errors.js";
+import { LimitExceededError, MsbsnapError, SnapshotIntegrityError } from "../errors.js";
 
 const COPY_AGAIN = "Copy it again from its source, or save the snapshot again.";
 
@@ -10,10 +10,31 @@ export function truncatedArchive(detail: string = "it ends too early"): Snapshot
   return new SnapshotIntegrityError(`The archive is truncated: ${detail}`, COPY_AGAIN);
 }
 
+/** Adds to a fault in the archive's stream where it was met. The decoders that find one know nothing of members. */
+export function metAt(error: unknown, place: string): unknown {
+  if (error instanceof SnapshotIntegrityError && /^The archive is (truncated|damaged)/.test(error.message))
+    error.message = `${error.message.slice(0, -`. ${error.hint}`.length)} (${place}). ${error.hint}`;
+  return error;
+}
+
+/** Runs `work`, and puts the archive's path before whatever it has to say of the archive. A stream has none. */
+export async function namingArchive<Result>(input: unknown, work: () => Promise<Result>): Promise<Result> {
+  try {
+    return await work();
+  } catch (error) {
+    if (typeof input === "string" && error instanceof MsbsnapError && /^(The archive|This is not)/.test(error.message))
+      error.message = `${input}: ${error.message}`;
+    throw error;
+  }
+}
+
+export function quoted(path: string): string {
+  return JSON.stringify(path.slice(0, 200));
+}
+
 export function refusedMember(path: string, problem: string): SnapshotIntegrityError {
-  const member = JSON.stringify(path.slice(0, 200));
   return new SnapshotIntegrityError(
-    `The archive's member ${member} ${problem}`,
+    `The archive's member ${quoted(path)} ${problem}`,
     "Pack only the snapshot's own files, or use save.",
   );
 }

@@ -159,6 +159,13 @@ export function parseInventory(bytes: Buffer): Inventory {
 
 /** Before the rest is validated, since an unknown requirement may have changed its shape. */
 function checkUnderstood(value: unknown): void {
+  const { schema } = validated(v.object({ schema: v.union([v.number(), v.string()]) }), value);
+  const version = typeof schema === "number" ? schema : /^microsandbox\.snapshot-archive\/(\d{1,9})$/.exec(schema)?.[1];
+  if (Number(version) > 1)
+    throw new UnsupportedError(
+      `The archive has the schema ${schema}, which is too new`,
+      "Use the msb that wrote it, or a newer msbsnap.",
+    );
   const demands = v.object({
     requires: v.array(v.string()),
     protection_requirements: v.optional(v.array(v.unknown()), []),

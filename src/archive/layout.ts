@@ -37,7 +37,7 @@ const IMAGE_FILE =
 export function kindOf(path: string): MemberKind | null {
   const name = basename(path);
   const image = imageFileOf(path);
-  if (image) return image.startsWith("manifests/") ? "image-metadata" : "image-object";
+  if (image) return imageMember(image).kind;
   if (path === INVENTORY_PATH) return "inventory";
   if (path === DELTA_HEADER_PATH) return "delta-header";
   if (/^deltas\/[0-9a-f]{64}\/blocks$/.test(path)) return "file-delta";
@@ -46,6 +46,16 @@ export function kindOf(path: string): MemberKind | null {
   if (name === DESCRIPTOR_FILE || name === LEGACY_DESCRIPTOR_FILE) return "snapshot-descriptor";
   if (name === LABELS_FILE) return "snapshot-metadata";
   return [...SMALL_FILES, GROUP_FILE, GROUP_LOCK_FILE, ".groups.lock"].includes(name) ? "folder-extra" : null;
+}
+
+/** A large member is streamed. Any other is read whole. */
+export function isLarge(kind: MemberKind): boolean {
+  return kind.startsWith("file-") || kind === "image-object";
+}
+
+/** The member that holds a file of the image cache. */
+export function imageMember(file: string): { path: string; kind: MemberKind } {
+  return { path: `images/${file}`, kind: file.startsWith("manifests/") ? "image-metadata" : "image-object" };
 }
 
 /** A member's path inside the image cache. */

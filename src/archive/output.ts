@@ -1,9 +1,11 @@
 import { createWriteStream, readlinkSync, realpathSync, statSync, WriteStream } from "node:fs";
 import { open } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
-import { PRIVATE_FILE, publish, whileSyncing } from "../disk/durable.js";
+import { PRIVATE_FILE, whileSyncing } from "../disk/durable.js";
+import { publishOver } from "../disk/move.js";
+import { tooLarge } from "../disk/refusals.js";
 import { withStaging } from "../disk/staging.js";
 import { statOf } from "../disk/stamp.js";
 import { ForeignFilesError, InvalidArgumentError, MsbsnapError } from "../errors.js";
@@ -64,11 +66,13 @@ function withFileSink<Result>(
     let result: Result;
     try {
       result = await whileSyncing(file, () => work({ fd: file.fd, write: async () => {} }));
+    } catch (error) {
+      throw tooLarge(error, `The archive ${basename(path)}`, dirname(path));
     } finally {
       await file.close();
     }
     signal?.throwIfAborted();
-    await publish(staged, path);
+    await publishOver(staged, path);
     return result;
   });
 }

@@ -1,24 +1,36 @@
 // Reads an archive once, from start to end, hashing each member as it passes. contents.ts judges the result.
-import { checkPortable, checkSmall, parseDescriptor } from "../artifact/descriptor.js";
+import { checkPortable, parseDescriptor } from "../artifact/descriptor.js";
 import { sha256Of } from "../artifact/digest.js";
 import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
 import { type Layer, type Manifest, MERKLE } from "../artifact/manifest.js";
 import type { Batch } from "../disk/batch.js";
 import { type Disk, overlay } from "../disk/disk.js";
 import { Actor, lanesFor } from "../disk/threads.js";
+import { MsbsnapError, UnsupportedError } from "../errors.js";
+import { HEAD_BYTES, keepHead } from "../image/erofs.js";
 import type { OperationOptions } from "../progress.js";
-import { archiveOverLimit, damagedArchive, refusedMember } from "./damage.js";
+import { archiveDigestOf } from "./archive-digest.js";
+import { damagedArchive, metAt, quoted, refusedMember } from "./damage.js";
 import { type DeltaHeader, parseDeltaHeader } from "./delta.js";
 import { type Input, type InputOptions, withReader } from "./input.js";
-import { MAX_INVENTORY_BYTES } from "./inventory.js";
-import { convertedPath, deltaPath, kindOf, type MemberKind, pathsBeside, payloadPath } from "./layout.js";
+import { MAX_INVENTORY_BYTES, parseInventory } from "./inventory.js";
+import {
+  convertedPath,
+  deltaPath,
+  INVENTORY_PATH,
+  isFirstMember,
+  isLarge,
+  kindOf,
+  type MemberKind,
+  pathsBeside,
+  payloadPath,
+} from "./layout.js";
+import { MemberLimits } from "./limits.js";
 import type { ReadWorker } from "./read-worker.js";
 import { diskOf, type Member, storedSizeOf } from "./tar-format.js";
 import { transportDigestOf, TransportWorker } from "./transport.js";
 
-const MAX_JSON_BYTES = 16 << 20;
-/** Its holes are hashed as zeros, so its apparent size is time. */
-const MAX_IMAGE_FILE_BYTES = 2 ** 38;
+const SKIP_BYTES = 1 << 20;
 
 export interface Received {
   readonly path: string;
@@ -31,6 +43,8 @@ export interface Received {
   readonly sha: string | null;
   /** A small member's content. */
   readonly bytes: Buffer | null;
+  /** The start of an image file, where the plan asks for it. */
+  readonly head?: Buffer;
   /** Where a large member was written. */
   readonly file: string | null;
 }
@@ -40,12 +54,16 @@ export interface Reception {
   /** By the descriptor's path. */
   readonly manifests: ReadonlyMap<string, Manifest>;
   readonly delta: DeltaHeader | null;
+  /** The archive digest. */
+  readonly digest: string;
 }
 
 export interface ReceivePlan {
   readonly phase: string;
-  /** Which recorded hashes to compute. The SHA algorithms cost a disk's whole size. */
+  /** `merkle` gives the root of each disk that records one or is written. `all` adds the recorded SHA hashes. */
   readonly hashes: "none" | "merkle" | "all";
+  /** Keep the start of each image file, to judge the form of one that is not written. */
+  readonly imageHeads?: boolean;
   /** The descriptors from an earlier reading, for an archive that has a disk before its descriptor. */
   readonly manifests?: ReadonlyMap<string, Manifest>;
   /** The file to write a large member to, or null to drop it. `owner` is known if its descriptor has passed. */
@@ -62,7 +80,7 @@ export function checkSize({ path, size }: Pick<Member, "path" | "size">, { fileS
   if (size !== (fileSize ?? size)) throw damagedArchive(`${path} has ${size} bytes, not the recorded ${fileSize}`);
 }
 
-type Content = Pick<Received, "transport" | "root" | "sha" | "bytes" | "file">;
+type Content = Pick<Received, "transport" | "root" | "sha" | "bytes" | "head" | "file">;
 
 class Receiver {
   readonly #members = new Map<string, Received>();
@@ -70,7 +88,8 @@ class Receiver {
   readonly #expected = new Map<string, { manifest: Manifest; layer: Layer }>();
   #delta: DeltaHeader | null = null;
   #base: Disk | null = null;
-  #jsonBytes = 0;
+  readonly #limits = new MemberLimits();
+  #place = "";
 
   constructor(
     private readonly reader: Actor<ReadWorker>,
@@ -81,25 +100,55 @@ class Receiver {
   }
 
   async run(): Promise<Reception> {
-    for (let member = await this.reader.call("next"); member; member = await this.reader.call("next")) {
-      const { path, size } = member;
-      const kind = kindOf(path) ?? (this.#expected.has(path) ? "file-payload" : null);
-      if (!kind) throw refusedMember(path, "is no part of a snapshot");
-      if (this.#members.has(path)) throw refusedMember(path, "is there twice");
-      const large = kind.startsWith("file-") || kind === "image-object";
-      const received = large ? await this.#large(member, kind) : await this.#small(member, kind);
-      this.#members.set(path, { path, kind, size, storedSize: storedSizeOf(member), ...received });
+    try {
+      for (let member = await this.reader.call("next"); member; member = await this.reader.call("next")) {
+        this.#place = `in the member ${quoted(member.path)}`;
+        await this.#receive(member);
+        this.#place = `after the member ${quoted(member.path)}`;
+      }
+    } catch (error) {
+      throw this.#place ? metAt(error, this.#place) : error;
     }
-    return { members: this.#members, manifests: this.#manifests, delta: this.#delta };
+    const digest = archiveDigestOf([...this.#members.values()].map((member) => member.transport));
+    return { members: this.#members, manifests: this.#manifests, delta: this.#delta, digest };
+  }
+
+  async #receive(member: Member): Promise<void> {
+    const { path, size } = member;
+    const kind = kindOf(path) ?? (this.#expected.has(path) ? "file-payload" : null);
+    if (!kind) {
+      await this.#checkNotNewer(member);
+      throw refusedMember(path, "is no part of a snapshot");
+    }
+    if (this.#members.has(path)) throw refusedMember(path, "is there twice");
+    this.#limits.admit(path, kind, size);
+    const received = isLarge(kind) ? await this.#large(member, kind) : await this.#small(member, kind);
+    this.#members.set(path, { path, kind, size, storedSize: storedSizeOf(member), ...received });
+  }
+
+  /** After the start that msb writes, a strange member may belong to a newer format. Only the inventory, at the end, can tell. */
+  async #checkNotNewer(strange: Member): Promise<void> {
+    const [first = ""] = this.#members.keys();
+    try {
+      let listing = this.#members.get(INVENTORY_PATH)?.bytes;
+      let member = isFirstMember(first) ? strange : null;
+      for (; member && !listing; member = await this.reader.call("next")) {
+        const stored = storedSizeOf(member);
+        if (member.path === INVENTORY_PATH && stored <= MAX_INVENTORY_BYTES)
+          listing = Buffer.from(await this.reader.call("read", stored));
+        else
+          for (let left = stored; left > 0; left -= SKIP_BYTES)
+            await this.reader.call("read", Math.min(left, SKIP_BYTES));
+      }
+      if (listing) parseInventory(listing);
+    } catch (error) {
+      if (error instanceof UnsupportedError || !(error instanceof MsbsnapError)) throw error;
+    }
   }
 
   async #small(member: Member, kind: MemberKind): Promise<Content> {
     const { path, size } = member;
     const where = `The archive's ${path}`;
-    if (kind.startsWith("snapshot-")) checkSmall(size, where);
-    if (size > MAX_INVENTORY_BYTES) throw archiveOverLimit(`${path} is larger than 4 MiB`);
-    if ((this.#jsonBytes += size) > MAX_JSON_BYTES)
-      throw archiveOverLimit("it has more than 16 MiB of descriptors and metadata");
     if (storedSizeOf(member) !== size) throw refusedMember(path, "has holes, and should be text");
     const bytes = Buffer.from(await this.reader.call("read", size));
 
@@ -117,23 +166,21 @@ class Receiver {
   }
 
   async #large(member: Member, kind: MemberKind): Promise<Content> {
-    const { path, size } = member;
+    const { path } = member;
     const { plan, options } = this;
     const { manifest, layer } = this.#expected.get(path) ?? {};
     if (layer) checkSize(member, layer);
     if (kind === "file-delta" && !(this.#delta && manifest))
       throw refusedMember(path, "comes before what describes it: a delta cannot be repacked");
     const isImage = kind === "image-object";
-    if (isImage && size > MAX_IMAGE_FILE_BYTES) throw archiveOverLimit("an image file is larger than 256 GiB");
 
     const stored = diskOf(member);
     const base = kind === "file-delta" ? this.#base : null;
-    const hash =
-      base !== null ||
-      (kind === "file-payload" && plan.hashes !== "none" && (!layer || layer.integrity?.algorithm === MERKLE));
+    const file = await plan.destination(kind, member, manifest);
+    const wantsRoot = file !== null || !layer || layer.integrity?.algorithm === MERKLE;
+    const hash = base !== null || (kind === "file-payload" && plan.hashes !== "none" && wantsRoot);
     const wantsSha = plan.hashes === "all" && (kind === "file-payload" || base !== null);
     const algorithm = isImage ? "sha256" : shaAlgorithmOf(wantsSha ? layer?.integrity : null);
-    const file = await plan.destination(kind, member, manifest);
 
     const job = { kind, member, streamedOnly: true };
     const transport = Actor.start(lanesFor(storedSizeOf(member))[0], TransportWorker, job, options.signal);
@@ -142,9 +189,11 @@ class Receiver {
         (batch: Batch) => this.reader.call("fill", batch),
         (batch: Batch) => transport.call("update", batch),
       ];
-      const pass = { phase: isImage ? `${plan.phase} image` : plan.phase, hash, copyTo: file, before };
+      const head = isImage && plan.imageHeads ? Buffer.alloc(Math.min(HEAD_BYTES, member.size)) : undefined;
+      const after = head && [(batch: Batch) => keepHead(head, batch)];
+      const pass = { phase: isImage ? `${plan.phase} image` : plan.phase, hash, copyTo: file, before, after };
       const { root, sha } = await passWithSha(base ? overlay(base, stored) : stored, pass, algorithm, options);
-      return { transport: await transport.call("digest"), root, sha, file, bytes: null };
+      return { transport: await transport.call("digest"), root, sha, file, head, bytes: null };
     } finally {
       await transport.stop();
     }

@@ -1,4 +1,5 @@
 // What reading and writing GNU tar share: the layout of old-GNU sparse maps, which no tar library handles.
+import { isFinderFile } from "../artifact/file-names.js";
 import type { Disk, Piece } from "../disk/disk.js";
 import { endOf, type Extent } from "../disk/extents.js";
 
@@ -54,6 +55,11 @@ export function slotsOf(member: Member): Float64Array {
   closed.set(map);
   closed[map.length] = size;
   return closed;
+}
+
+/** What macOS adds to an archive. */
+export function isMacLitter(path: string): boolean {
+  return path.split("/").some((part) => isFinderFile(part) || part === "__MACOSX");
 }
 
 export function paddingAfter(size: number): number {

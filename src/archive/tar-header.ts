@@ -4,6 +4,7 @@ import { UnsupportedError } from "../errors.js";
 import {
   EXTENSION_SLOTS,
   HEADER_SLOTS,
+  isMacLitter,
   type Member,
   NUMBER_BYTES,
   REAL_SIZE_AT,
@@ -16,14 +17,18 @@ import {
 const MAX_PATH_BYTES = 99;
 const [MAGIC_AT, CHECKSUM_AT] = [257, 148];
 
+/** Refuses a path that msb cannot read, or that a reader would pass over. */
+export function checkMemberPath(path: string): void {
+  if (Buffer.byteLength(path) <= MAX_PATH_BYTES && !isMacLitter(path)) return;
+  throw new UnsupportedError(
+    `${path} is ${isMacLitter(path) ? "a name that macOS keeps for itself" : "too long a name for msb's archives"}`,
+    "Copy the snapshot's folder instead.",
+  );
+}
+
 /** A GNU header, with its sparse map. Owner and time are fixed, so that one snapshot gives one archive. */
 export function encodeHeader(member: Member): Buffer {
-  if (Buffer.byteLength(member.path) > MAX_PATH_BYTES) {
-    throw new UnsupportedError(
-      `${member.path} is too long a name for msb's archives`,
-      "Copy the snapshot's folder instead.",
-    );
-  }
+  checkMemberPath(member.path);
   const slots = slotsOf(member);
   const extensions = Math.max(0, Math.ceil((slots.length / 2 - HEADER_SLOTS.count) / EXTENSION_SLOTS.count));
   const blocks = Buffer.alloc((1 + extensions) * TAR_BLOCK);

@@ -1,14 +1,15 @@
 // Walks a tar stream as GNU tar, bsdtar and pax write it. Only regular files come out, and anything doubtful is refused.
 import { Header } from "tar/header";
-import { isFinderFile } from "../artifact/file-names.js";
 import { MAX_DISK_BYTES } from "../artifact/manifest.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { archiveOverLimit, damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
+import { foreignTar, refuseForeignFile, refuseForeignType } from "./foreign.js";
 import { SparseMap } from "./sparse-map.js";
 import {
   denseMember,
   EXTENSION_SLOTS,
   HEADER_SLOTS,
+  isMacLitter,
   type Member,
   NUMBER_BYTES,
   paddingAfter,
@@ -20,6 +21,16 @@ import {
 export const MAX_MEMBERS = 20_000;
 /** For all that describes members or pads the end, and for skipped macOS files. */
 const MAX_METADATA_BYTES = 32 << 20;
+
+const TYPE_AT = 156;
+const STAR_MAGIC_AT = 508;
+const IRREGULAR: Readonly<Record<string, string>> = {
+  1: "a hard link, which tar's --hard-dereference avoids",
+  2: "a symbolic link, which tar's --dereference avoids",
+  3: "a device",
+  4: "a device",
+  6: "a FIFO",
+};
 
 export interface ByteSource {
   /** Gives how many bytes it filled, which is fewer than all only at the end. */
@@ -44,9 +55,11 @@ export class TarReader {
   async next(): Promise<Member | null> {
     for (let overrides = noOverrides(); ;) {
       if (!isZero(await this.#take(this.#padding))) throw damagedArchive("there is data between two members");
-      const block = await this.#take(TAR_BLOCK);
+      const block = await (this.#entries === 0 ? this.#takeFirst() : this.#take(TAR_BLOCK));
       if (isZero(block)) return this.#readEnd();
       const header = this.#decode(block);
+      const flag = String.fromCharCode(block[TYPE_AT] as number);
+      refuseForeignType(flag);
       const stored =
         overrides.fields.has("size") && !"xgLK".includes(header.typeKey)
           ? decimal(overrides.fields.get("size"))
@@ -66,8 +79,8 @@ export class TarReader {
       if (header.typeKey === "5") {
         this.#padding = 0;
       } else if (!"07S".includes(header.typeKey) || header.type === "Unsupported") {
-        throw refusedMember(path, `is not a regular file (${header.type})`);
-      } else if (path.split("/").some((part) => isFinderFile(part) || part === "__MACOSX")) {
+        throw refusedMember(path, `is not a regular file, but ${IRREGULAR[flag] ?? "of an unknown type"}`);
+      } else if (isMacLitter(path)) {
         await this.#takeMetadata(stored);
       } else {
         return header.typeKey === "S"
@@ -82,6 +95,13 @@ export class TarReader {
     if ((await this.source.read(target)) < target.length) throw truncatedArchive();
   }
 
+  async #takeFirst(): Promise<Buffer> {
+    const block = Buffer.alloc(TAR_BLOCK);
+    if ((await this.source.read(block)) === TAR_BLOCK) return block;
+    refuseForeignFile(block);
+    throw truncatedArchive();
+  }
+
   #decode(block: Buffer): Header {
     if (++this.#entries > MAX_MEMBERS) throw archiveOverLimit(`it has more than ${MAX_MEMBERS} members`);
     try {
@@ -91,13 +111,12 @@ export class TarReader {
       // An impossible number, which is damage like any other.
     }
     if (this.#entries > 1) throw damagedArchive("a member's header has a wrong checksum");
-    throw new SnapshotIntegrityError(
-      "This is not a snapshot archive, or its start is damaged",
-      "Name a tar file: plain, zstd or gzip.",
-    );
+    refuseForeignFile(block);
+    throw notAnArchive();
   }
 
   async #readGnuSparse(path: string, stored: number, header: Buffer): Promise<Member> {
+    if (header.toString("latin1", STAR_MAGIC_AT) === "tar\0") throw foreignTar("star's sparse files");
     const map = new SparseMap();
     for (let block = header; ; block = await this.#take(TAR_BLOCK)) {
       const { at, count } = block === header ? HEADER_SLOTS : EXTENSION_SLOTS;
@@ -113,6 +132,8 @@ export class TarReader {
   }
 
   async #readPax(path: string, stored: number, { fields, map }: Overrides): Promise<Member> {
+    if (fields.has("SUN.holesdata")) throw foreignTar("Solaris sparse files");
+    if (decimal(fields.get("GNU.sparse.major")) > 1) throw foreignTar("a newer format of sparse files");
     const size = fields.get("GNU.sparse.realsize") ?? fields.get("GNU.sparse.size");
     if (size === undefined) return withinLimit(denseMember(path, stored));
     const mapBytes = fields.get("GNU.sparse.major") === "1" ? await this.#readMapInBody(map, stored) : 0;
@@ -145,7 +166,7 @@ export class TarReader {
     let total = 0;
     for (let count = rest.length; count === rest.length; total += count) {
       count = await this.source.read(rest);
-      if (!isZero(rest)) throw damagedArchive("there is data after its end");
+      if (!isZero(rest)) throw this.#entries > 0 ? damagedArchive("there is data after its end") : notAnArchive();
       this.#spend(count);
     }
     if (total === 0 || total % TAR_BLOCK !== 0) throw truncatedArchive("its end marker is incomplete");
@@ -169,7 +190,7 @@ export class TarReader {
   }
 }
 
-const USED_PAX_KEY = /^(path|size|GNU\.sparse\.(name|size|realsize|major))$/;
+const USED_PAX_KEY = /^(path|size|SUN\.holesdata|GNU\.sparse\.(name|size|realsize|major))$/;
 
 /** Each record is `LENGTH KEY=VALUE\n`. Keys repeat in sparse format 0.0, so their order matters. */
 function readPaxRecords(body: Buffer, { fields, map }: Overrides): void {
@@ -179,11 +200,19 @@ function readPaxRecords(body: Buffer, { fields, map }: Overrides): void {
     if (space < 0 || equals < space || !(equals < end) || body[end - 1] !== 0x0a)
       throw damagedArchive("a pax header is not valid");
     const [key, value] = [body.toString("utf8", space + 1, equals), body.toString("utf8", equals + 1, end - 1)];
+    if (key === "GNU.dumpdir") refuseForeignType("D");
     if (key === "GNU.sparse.offset" || key === "GNU.sparse.numbytes") map.push(decimal(value));
     if (key === "GNU.sparse.map") for (const [number] of value.matchAll(/[^,]+/g)) map.push(decimal(number));
     if (USED_PAX_KEY.test(key)) fields.set(key, value);
     at = end;
   }
+}
+
+function notAnArchive(): SnapshotIntegrityError {
+  return new SnapshotIntegrityError(
+    "This is not a snapshot archive, or its start is damaged",
+    "Name a tar file: plain, zstd or gzip.",
+  );
 }
 
 function noOverrides(): Overrides {

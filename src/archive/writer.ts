@@ -8,8 +8,8 @@ import { type Disk, overlay, piecesOf, restrict } from "../disk/disk.js";
 import { appendExtent, endOf, type Extent, subtract } from "../disk/extents.js";
 import { Actor, firstLaneFor, lanesFor, THREADS } from "../disk/threads.js";
 import type { OperationOptions } from "../progress.js";
-import { archiveOverLimit } from "./damage.js";
-import { type Entry, inventoryText, MAX_INVENTORY_BYTES, type Packed } from "./inventory.js";
+import { archiveDigestOf } from "./archive-digest.js";
+import { type Entry, inventoryText, type Packed } from "./inventory.js";
 import { INVENTORY_PATH, type MemberKind } from "./layout.js";
 import type { Sink } from "./output.js";
 import { denseMember, MAX_SPARSE_RUNS, memberOf, storedSizeOf } from "./tar-format.js";
@@ -33,6 +33,11 @@ export interface LargeMember extends Pick<Pass, "phase" | "hash" | "onData"> {
   readonly map: readonly Extent[];
   /** What to record for a disk. An image file is hashed with SHA-256 as it passes. */
   readonly integrity: Integrity | null;
+}
+
+export interface Written {
+  readonly archiveBytes: number;
+  readonly archiveDigest: string;
 }
 
 export class ArchiveWriter {
@@ -61,8 +66,16 @@ export class ArchiveWriter {
     this.#entries.push({ path, kind, owner, included: true, size: member.size, storedSize: member.size, ...hashes });
   }
 
-  /** Gives the Merkle root of what was stored, if `hash` asks for it. */
-  async addLarge({ path, kind, owner, disk, map, integrity, ...pass }: LargeMember): Promise<string | null> {
+  /** Gives the Merkle root of what was stored, if `hash` asks for it, and the SHA-256 of an image file. */
+  async addLarge({
+    path,
+    kind,
+    owner,
+    disk,
+    map,
+    integrity,
+    ...pass
+  }: LargeMember): Promise<{ root: string | null; sha: string | null }> {
     const runs = withinRunLimit(map);
     const member = memberOf(path, disk.size, runs);
     const storedSize = storedSizeOf(member);
@@ -91,19 +104,18 @@ export class ArchiveWriter {
         transport: await transport.call("digest"),
       };
       this.#entries.push({ path, kind, owner, included: true, size: disk.size, storedSize, ...hashes });
-      return root;
+      return { root, sha };
     } finally {
       await transport.stop();
     }
   }
 
-  /** The inventory comes last, so an archive that was given up midway never loads. Gives the archive's size. */
-  async finish(packed: Packed): Promise<number> {
-    const inventory = Buffer.from(inventoryText(packed, this.#entries));
-    if (inventory.length > MAX_INVENTORY_BYTES) throw archiveOverLimit("its inventory would be larger than 4 MiB");
-    await this.#send(await this.#worker.call("begin", denseMember(INVENTORY_PATH, inventory.length), inventory));
+  /** The inventory comes last, so an archive that was given up midway never loads. */
+  async finish(packed: Packed): Promise<Written> {
+    await this.addSmall(INVENTORY_PATH, "inventory", null, Buffer.from(inventoryText(packed, this.#entries)));
     await this.#send(await this.#worker.call("end"));
-    return this.#worker.call("size");
+    const archiveDigest = archiveDigestOf(this.#entries.map((entry) => entry.transport as string));
+    return { archiveBytes: await this.#worker.call("size"), archiveDigest };
   }
 
   stop(): Promise<void> {

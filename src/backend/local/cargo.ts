@@ -1,18 +1,18 @@
 // Finds and opens everything that one archive will hold, before any of it is written.
-import { join } from "node:path";
 import { totalLength } from "../../disk/extents.js";
-import type { SourceFile, Sources } from "../../disk/source-file.js";
+import type { Sources } from "../../disk/source-file.js";
 import { SnapshotNotFoundError } from "../../errors.js";
+import { type ImageSource, openImage } from "../../image/outgoing.js";
 import { identitiesOf } from "../../index/catalog.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
-import { metadataFile, requireImage } from "../../msb/images.js";
-import { vmdkFor } from "../../msb/vmdk.js";
+import type { OperationOptions } from "../../progress.js";
 import type { Target } from "../backend.js";
 import type { SaveOptions } from "./contract.js";
+import { openSoundCopy } from "./copies.js";
 import { type Portable, portable } from "./portable.js";
 import { type Opened, openSnapshot } from "./read-disk.js";
-import { recordOf, titleOf } from "../record.js";
+import { titleOf } from "../record.js";
 
 export interface SaveRequest extends SaveOptions {
   readonly since?: Target;
@@ -27,7 +27,7 @@ export interface Cargo {
   /** What a delta is taken against. */
   readonly base: Portable | null;
   /** By path in the cache, in the order in which msb writes them. */
-  readonly imageFiles: ReadonlyMap<string, Buffer | SourceFile>;
+  readonly imageFiles: ReadonlyMap<string, Buffer | ImageSource>;
   readonly sources: Sources;
   readonly bytes: number;
   readonly notes: readonly string[];
@@ -37,8 +37,10 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
   const { signal, since, withParents = false } = request;
   const opened = await openSnapshot(home, target, sources, signal);
   const openedBase = since === undefined ? null : await openSnapshot(home, since, sources, signal);
-  const chain = withParents ? await withAncestors(home, opened, openedBase, sources, signal) : [opened];
-  const imageFiles = request.withImage ? await openImage(home, opened, sources, signal) : new Map<string, SourceFile>();
+  const chain = withParents ? await withAncestors(home, opened, openedBase, sources, request) : [opened];
+  const imageFiles = request.withImage
+    ? await openImage(home, opened.manifest.image, sources, request)
+    : new Map<string, ImageSource>();
 
   const base = openedBase && (await portable(openedBase, null, request));
   const snapshots: Portable[] = [];
@@ -69,38 +71,23 @@ async function withAncestors(
   head: Opened,
   base: Opened | null,
   sources: Sources,
-  signal?: AbortSignal,
+  options: OperationOptions,
 ): Promise<Opened[]> {
   const chain = [head];
   const catalog = head.manifest.parent ? await loadCatalog(home, "read") : null;
   const reached = new Set([...identitiesOf(head), ...(base ? identitiesOf(base) : [])]);
   for (let child = head; child.manifest.parent && !reached.has(child.manifest.parent); chain.unshift(child)) {
-    const parent = catalog?.parentOf(child);
-    if (!parent) {
+    const copies = catalog?.withIdentity(child.manifest.parent) ?? [];
+    if (copies.length === 0) {
       throw new SnapshotNotFoundError(
         `The chain is broken: ${child.manifest.parent}, the parent of ${titleOf(child)}, is not here`,
         "Load it first, or save without --with-parents: each snapshot holds its whole disk.",
       );
     }
-    child = await openSnapshot(home, recordOf(parent), sources, signal);
+    child = await openSoundCopy(home, copies, sources, options);
     for (const identity of identitiesOf(child)) reached.add(identity);
   }
   return chain;
-}
-
-async function openImage(
-  home: Home,
-  { manifest }: Opened,
-  sources: Sources,
-  signal?: AbortSignal,
-): Promise<Cargo["imageFiles"]> {
-  const image = requireImage(home, manifest.image);
-  const files = new Map<string, Buffer | SourceFile>([[metadataFile(manifest.image.ref), image.metadata]]);
-  for (const file of new Set(image.objects)) {
-    files.set(file, await sources.open(join(home.cache, file), signal));
-    if (files.size === 2) files.set(image.vmdk, Buffer.from(vmdkFor(home, image, "archive")));
-  }
-  return files;
 }
 
 function memberName({ name, manifest }: Opened): string | null {

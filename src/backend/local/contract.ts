@@ -1,7 +1,7 @@
 // What the local-only operations take and give. Types alone, so that the SDK can name them without loading the code.
 import type { Writable } from "node:stream";
 import type { OperationOptions } from "../../progress.js";
-import type { ListOptions, SnapshotRecord } from "../backend.js";
+import type { SnapshotRecord } from "../backend.js";
 
 /** A path, or a stream, which is ended once the archive is whole and destroyed if it cannot be. */
 export type ArchiveOutput = string | Writable;
@@ -26,6 +26,8 @@ export interface SaveResult {
   readonly digest: string;
   readonly path: string | null;
   readonly archiveBytes: number;
+  /** Pins every member of the archive, and the name in it. `expect` takes it. It is not the hash of the file. */
+  readonly archiveDigest: string;
   readonly notes: readonly string[];
 }
 
@@ -56,15 +58,19 @@ export type SnapshotVerifyReport =
     };
 
 export interface CheckOptions extends ReadArchiveOptions {
-  /** Count it as damaged unless this is its digest. */
+  /** Count it as damaged unless this is its digest, or an archive's archive digest. */
   expect?: string;
+  /** For the whole store: count an empty home, or a remembered folder that is gone, as not found. */
+  strict?: boolean;
 }
 
 export interface CheckReport {
-  /** `unrecorded`: no fault was found, but a disk has no hash to check it against. */
+  /** `unrecorded`: no fault was found, but a disk has no hash to check it against, or `expect` leaves something uncovered. */
   readonly status: "verified" | "unrecorded";
   readonly kind: "snapshot" | "archive";
   readonly snapshot: SnapshotRecord;
+  /** Null for a snapshot. */
+  readonly archiveDigest: string | null;
   readonly checked: readonly string[];
   readonly notChecked: readonly string[];
   /** What it refers to and this home lacks: its parent or its image. */
@@ -78,23 +84,4 @@ export interface TreeNode {
   readonly parentPath: string | null;
   /** The parent that a root names but this home lacks. */
   readonly missingParent: string | null;
-}
-
-export interface PruneOptions extends ListOptions, Pick<OperationOptions, "signal"> {
-  /** Keep this many of the newest. */
-  keepLast?: number;
-  /** Keep those made within this many milliseconds. */
-  keepWithinMs?: number;
-  /** Keep the newest that fit, with their ancestors, in this many bytes. */
-  maxBytes?: number;
-  /** With no other rule, remove only what later builds of a profile replaced. */
-  superseded?: boolean;
-  /** Give the plan and remove nothing. */
-  dryRun?: boolean;
-}
-
-export interface PruneDecision {
-  readonly snapshot: SnapshotRecord;
-  readonly action: "keep" | "remove";
-  readonly reason: string;
 }

@@ -1,8 +1,8 @@
 // Writes gathered snapshots as the members of an archive.
 import { DELTA_VERSION, type DeltaHeader } from "../../archive/delta.js";
-import { DELTA_HEADER_PATH, deltaPath, descriptorPath, payloadPath } from "../../archive/layout.js";
+import { DELTA_HEADER_PATH, deltaPath, descriptorPath, imageMember, payloadPath } from "../../archive/layout.js";
 import type { Sink } from "../../archive/output.js";
-import { ArchiveWriter, type WriterOptions } from "../../archive/writer.js";
+import { ArchiveWriter, type WriterOptions, type Written } from "../../archive/writer.js";
 import { checkDigest } from "../../artifact/integrity.js";
 import type { Layer } from "../../artifact/manifest.js";
 import type { BatchPlan } from "../../disk/batch.js";
@@ -14,21 +14,20 @@ import { type Portable, survey } from "./portable.js";
 /** A disk whose holes were trusted turned out to store zeros too. */
 export class StoredZeros extends Error {}
 
-/** With `trustHoles`, a disk's holes are taken for its sparse map, and no scan comes first. Gives the archive's size. */
-export async function pack(cargo: Cargo, sink: Sink, trustHoles: boolean, options: WriterOptions): Promise<number> {
+/** With `trustHoles`, a disk's holes are taken for its sparse map, and no scan comes first. */
+export async function pack(cargo: Cargo, sink: Sink, trustHoles: boolean, options: WriterOptions): Promise<Written> {
   const writer = new ArchiveWriter(sink, options);
   try {
     if (cargo.base) await packDeltas(writer, cargo.snapshots, cargo.base, options);
     else for (const snapshot of cargo.snapshots) await packWhole(writer, snapshot, trustHoles, options);
 
     for (const [file, content] of cargo.imageFiles) {
-      const path = `images/${file}`;
-      const kind = file.startsWith("manifests/") ? "image-metadata" : "image-object";
+      const { path, kind } = imageMember(file);
       if (Buffer.isBuffer(content)) {
         await writer.addSmall(path, kind, null, content);
       } else {
         const map = [{ offset: 0, length: content.size }];
-        await writer.addLarge({
+        const { sha } = await writer.addLarge({
           path,
           kind,
           owner: null,
@@ -38,6 +37,7 @@ export async function pack(cargo: Cargo, sink: Sink, trustHoles: boolean, option
           hash: false,
           phase: "saving image",
         });
+        await content.accept(sha as string);
       }
     }
     cargo.sources.checkUnchanged();
@@ -62,7 +62,7 @@ async function packWhole(
     if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
   };
   await packDescriptor(writer, snapshot);
-  const root = await writer.addLarge({
+  const { root } = await writer.addLarge({
     path: payloadPath(manifest, layer),
     kind: "file-payload",
     owner: manifest.digest,
@@ -89,13 +89,7 @@ async function packDeltas(
     surveyed.push({ snapshot, ...(await survey(snapshot, true, { disk: base.disk, data }, options)) });
 
   const roots = Object.fromEntries(surveyed.map(({ snapshot, root }) => [snapshot.manifest.digest, root as string]));
-  const header: DeltaHeader = {
-    version: DELTA_VERSION,
-    base: base.manifest.digest,
-    base_origin: base.origin?.digest,
-    roots,
-  };
-  await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, Buffer.from(JSON.stringify(header)));
+  await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, deltaHeader(base, roots));
   for (const { snapshot, different: map } of surveyed) {
     const { manifest, disk } = snapshot;
     const integrity = manifest.layers[0]?.integrity ?? null;
@@ -111,6 +105,16 @@ async function packDeltas(
       hash: false,
     });
   }
+}
+
+export function deltaHeader(base: Portable, roots: DeltaHeader["roots"]): Buffer {
+  const header: DeltaHeader = {
+    version: DELTA_VERSION,
+    base: base.manifest.digest,
+    base_origin: base.origin?.digest,
+    roots,
+  };
+  return Buffer.from(JSON.stringify(header));
 }
 
 /** The canonical bytes, however the file on disk is formatted. */

@@ -3,7 +3,8 @@ import { statSync } from "node:fs";
 import { link } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { hexOf } from "../../artifact/digest.js";
-import { type Artifact, readArtifact, type Summary } from "../../artifact/directory.js";
+import { type Artifact, conditionOf, readArtifact, type Summary } from "../../artifact/directory.js";
+import { knownHash } from "../../artifact/facts.js";
 import { rootOfFile } from "../../artifact/integrity.js";
 import { type Layer, type Manifest, MERKLE } from "../../artifact/manifest.js";
 import { isUsableName } from "../../artifact/names.js";
@@ -17,8 +18,9 @@ import type { Home } from "../../msb/home.js";
 import type { SnapshotRecord } from "../backend.js";
 import type { LoadOptions } from "./contract.js";
 import { recordOf, titleOf } from "../record.js";
-import { checkChildless, checkDeletable } from "./guards.js";
-import { alreadyExists, install, occupantOf, withStoreLock } from "./store.js";
+import { UnrecordedError } from "./errors.js";
+import { checkChildless, checkDeletable, checkOwnFiles } from "./guards.js";
+import { alreadyExists, install, noteArrival, occupantOf, withStoreLock } from "./store.js";
 import { describeUnpacked, sealUnpacked, type Unpacked } from "./unpack.js";
 
 const TAKEN_HINT = "Load it under another name with --name, or replace that one with --force.";
@@ -29,6 +31,7 @@ interface Move {
   readonly to: string;
   readonly replace: boolean;
   readonly digest: string;
+  readonly wasHere?: boolean;
 }
 
 export class Placement {
@@ -39,6 +42,7 @@ export class Placement {
   readonly #borrowed = new Map<string, string>();
   readonly #folder: string;
   #earlier: Promise<Catalog> | undefined;
+  #trustsNames = true;
 
   constructor(
     private readonly home: Home,
@@ -67,6 +71,11 @@ export class Placement {
     return true;
   }
 
+  /** For names that the expected digest does not cover: ancestors take none, and the head's replaces nothing. */
+  distrustNames(): void {
+    this.#trustsNames = false;
+  }
+
   /** `unpacked` has ancestors first. Data comes before what points to it: the image, then each parent before its child. */
   commit(unpacked: readonly Unpacked[], imageSteps: ReadonlyArray<() => Promise<string>>): Promise<SnapshotRecord> {
     const { home, options } = this;
@@ -77,7 +86,10 @@ export class Placement {
 
       options.signal?.throwIfAborted();
       for (const step of imageSteps) this.#notes.push(await step());
-      for (const { from, to, replace } of moves) if (from !== to) await install(home, from, to, replace, TAKEN_HINT);
+      for (const { from, to, replace, wasHere } of moves) {
+        if (wasHere) await noteArrival({ path: from });
+        if (from !== to) await install(home, from, to, replace, TAKEN_HINT);
+      }
       return { ...recordOf(readArtifact(moves.at(-1)?.to as string) as Artifact), notes: this.#notes };
     });
   }
@@ -94,7 +106,8 @@ export class Placement {
     let name = isHead ? headName : usableName(snapshot);
     // An ancestor's name is not worth a clash.
     const isTaken = (path: string): boolean => Boolean(statOf(path)) || earlier.some((move) => move.to === path);
-    if (!isHead && name !== null && (name === headName || isTaken(join(this.folder, name)))) name = null;
+    if (!isHead && name !== null && (!this.#trustsNames || name === headName || isTaken(join(this.folder, name))))
+      name = null;
     if (isHead && name === null && snapshot.archived.name)
       this.#notes.push(`its name ${JSON.stringify(snapshot.archived.name)} cannot be used here`);
 
@@ -113,7 +126,7 @@ export class Placement {
       if (isHead) this.#notes.push(`${titleOf(copy)} was here already`);
       // One that came as a nameless ancestor takes its name now.
       const to = isHead && copy.name === null && name !== null ? join(this.folder, name) : from;
-      if (to === from || !statOf(to)) return { from, to, replace: false, digest };
+      if (to === from || !statOf(to)) return { from, to, replace: false, digest, wasHere: true };
     }
     if (repairs?.manifest)
       described = {
@@ -126,19 +139,24 @@ export class Placement {
     const occupant = occupantOf(to);
     if (repairs) this.#checkRepair(repairs, snapshot);
     else if (occupant) this.#checkReplace(occupant, described.manifest, all, catalog);
-    const from = await sealUnpacked(described, this.#diskOf(snapshot), this.staging);
+    const disk = { file: this.#diskOf(snapshot), root: snapshot.root, pinned: repairs?.facts.pinned ?? false };
+    const from = await sealUnpacked(described, disk, this.staging);
     return { from, to, replace: occupant !== null, digest };
   }
 
-  /** The archive's disk replaces a different one under the same digest, if a recorded hash says which is right. */
-  #checkRepair(copy: Summary, { proven }: Unpacked): void {
-    if (!proven && !copy.fault && !this.options.force) {
+  /** The archive's disk replaces a different one under the same digest, if a recorded or kept hash says which is right. */
+  #checkRepair(copy: Summary, { proven, root }: Unpacked): void {
+    if (copy.fault && conditionOf(copy.fault) !== "damaged") throw copy.fault;
+    const layer = copy.manifest?.layers[0];
+    const isDamaged = proven || copy.fault || (layer && knownHash(copy, layer)?.digest === root);
+    if (!isDamaged && !this.options.force) {
       throw new SnapshotIntegrityError(
         `${copy.path} has the archive's digest but another disk, and no hash was checked to say which is right`,
         "Keep both with --name, or take the archive's with --force.",
       );
     }
-    checkDeletable(this.home, copy);
+    // A pin keeps a snapshot from being replaced, not from being mended.
+    (isDamaged ? checkOwnFiles : checkDeletable)(this.home, copy);
     this.#notes.push(`replaced the damaged copy at ${copy.path}`);
   }
 
@@ -146,6 +164,12 @@ export class Placement {
     // A folder that is named for this digest can only be a broken copy of it.
     const isBrokenCopy = !occupant.manifest && basename(occupant.path) === hexOf(manifest.digest);
     if (!this.options.force && !isBrokenCopy) throw alreadyExists(occupant.path, TAKEN_HINT);
+    if (!this.#trustsNames && this.options.name === undefined && !isBrokenCopy) {
+      throw new UnrecordedError(
+        `The expected digest does not cover the archive's name, which would replace ${titleOf(occupant)}`,
+        "Give the name with --name, or expect the archive digest.",
+      );
+    }
     checkDeletable(this.home, occupant);
     checkChildless(this.home, catalog, occupant, "Remove those first, or use --name.");
     if (all.some(({ archived }) => identitiesOf(occupant).includes(archived.manifest.parent ?? ""))) {
@@ -166,9 +190,9 @@ export class Placement {
   /** A digest names a descriptor, and says nothing of whether the disk beside it is still whole. */
   async #isSame({ path, manifest, fault }: Summary, snapshot: Unpacked): Promise<boolean> {
     if (fault || !manifest) return false;
-    const incoming =
-      snapshot.flatRoot ?? snapshot.archived.layers[0]?.member?.root ?? (await this.#rootOf(this.#diskOf(snapshot)));
-    return incoming === (await this.#rootOf(join(path, (manifest.layers[0] as Layer).file)));
+    const layer = manifest.layers[0] as Layer;
+    // One that has its recorded root is sound, whatever an unchecked archive holds.
+    return [snapshot.root, layer.integrity?.digest].includes(await this.#rootOf(join(path, layer.file)));
   }
 
   #diskOf({ file, archived }: Unpacked): string {

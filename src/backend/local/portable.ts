@@ -1,6 +1,7 @@
 import { checkPortable } from "../../artifact/descriptor.js";
+import { knownHash } from "../../artifact/facts.js";
 import { checkDigest, shaAlgorithmOf } from "../../artifact/integrity.js";
-import { type Integrity, MERKLE } from "../../artifact/manifest.js";
+import { type Integrity, type Layer, MERKLE } from "../../artifact/manifest.js";
 import { convert, type Described, isFlat, reparent } from "../../artifact/origin.js";
 import { passOver } from "../../artifact/pass.js";
 import { blocksOf, type Disk } from "../../disk/disk.js";
@@ -12,7 +13,7 @@ import { titleOf } from "../record.js";
 /** A snapshot of any generation, seen in the one format that we write. Its files are not changed. */
 export interface Portable extends Described {
   readonly disk: Disk;
-  /** The recorded Merkle root that the disk must have, unless that is not to be checked. */
+  /** The recorded or kept Merkle root that the disk must have, unless that is not to be checked. */
   readonly expected: Integrity | null;
   readonly title: string;
 }
@@ -24,8 +25,8 @@ export async function portable(opened: Opened, parent: string | null, options: O
   const source = opened.manifest;
   const title = `Snapshot ${titleOf(opened)}`;
   checkPortable(source, titleOf(opened));
-  // A converted descriptor vouches for the disk anew, so the old hashes are checked whatever they cost.
-  const checkFirst = !isFlat(source) || (source.generation !== "0.6" && shaAlgorithmOf(source.layers[0]?.integrity));
+  // Only a flat disk's Merkle root can be checked while it is written.
+  const checkFirst = !isFlat(source) || shaAlgorithmOf(source.layers[0]?.integrity);
   if (checkFirst && options.verify !== false) await checkLayers(opened, options);
 
   const disk = await flatDisk(opened, options.signal);
@@ -35,7 +36,7 @@ export async function portable(opened: Opened, parent: string | null, options: O
   if (source.generation !== "0.6") described = convert(source, parent, flatRoot);
   else if (parent !== null && parent !== source.parent) described = { ...described, ...reparent(source, parent) };
   const { manifest, origin, notes } = described;
-  const integrity = manifest.layers[0]?.integrity;
+  const integrity = isFlat(source) ? knownHash(opened, source.layers[0] as Layer) : manifest.layers[0]?.integrity;
   return {
     manifest,
     origin,

@@ -1,41 +1,35 @@
 import { destinationFor } from "../../archive/output.js";
+import { owningStream } from "../../archive/streams.js";
 import { inTurn } from "../../archive/turns.js";
-import type { WriterOptions } from "../../archive/writer.js";
+import type { WriterOptions, Written } from "../../archive/writer.js";
 import { withSources } from "../../disk/source-file.js";
 import { InvalidArgumentError } from "../../errors.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import type { Target } from "../backend.js";
 import { gather, type SaveRequest } from "./cargo.js";
 import type { ArchiveOutput, SaveResult } from "./contract.js";
+import { checkLoadable } from "./loadable.js";
 import { pack, StoredZeros } from "./pack.js";
 
-export async function save(
-  home: Home,
-  target: Target,
-  output: ArchiveOutput,
-  request: SaveRequest,
-): Promise<SaveResult> {
-  const path = typeof output === "string" ? absolutePath(output) : null;
-  try {
+export function save(home: Home, target: Target, output: ArchiveOutput, request: SaveRequest): Promise<SaveResult> {
+  return owningStream(output, async () => {
+    const path = typeof output === "string" ? absolutePath(output) : null;
     const level = levelFor(path, request);
-    return await withSources(async (sources) => {
+    const { isFile, withSink } = await destinationFor(path ?? output, request.signal);
+    return withSources(async (sources) => {
       const cargo = await gather(home, target, sources, request);
-      const { isFile, withSink } = await destinationFor(path ?? output, request.signal);
+      checkLoadable(cargo);
       const { bytes, notes, head } = cargo;
-      const write = (trustHoles: boolean): Promise<number> =>
+      const write = (trustHoles: boolean): Promise<Written> =>
         withSink((sink) => pack(cargo, sink, trustHoles, { ...request, level, bytes }));
       // The sparse map comes before the data. What we store has no zero blocks, so its holes are the map and one read is enough.
       // For any other disk, starting again with a scan gives the same bytes, however it happens to be laid out.
-      const writeFile = (): Promise<number> =>
+      const writeFile = (): Promise<Written> =>
         write(true).catch((error: unknown) => (error instanceof StoredZeros ? write(false) : Promise.reject(error)));
-      const archiveBytes = await (isFile ? inTurn("writing", bytes, request.signal, writeFile) : write(false));
-      return { digest: head.manifest.digest, path, archiveBytes, notes };
+      const written = await (isFile ? inTurn("writing", bytes, request.signal, writeFile) : write(false));
+      return { digest: head.manifest.digest, path, ...written, notes };
     });
-  } catch (error) {
-    // With the cause, so that a reader of the stream fails too and does not wait.
-    if (typeof output !== "string") output.on("error", () => {}).destroy(error as Error);
-    throw error;
-  }
+  });
 }
 
 function levelFor(path: string | null, { plainTar, level }: SaveRequest): WriterOptions["level"] {

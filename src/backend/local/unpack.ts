@@ -15,6 +15,7 @@ import type { Staging } from "../../disk/staging.js";
 import type { Home } from "../../msb/home.js";
 import { openOmittedLayers } from "./bases.js";
 import type { LoadOptions } from "./contract.js";
+import { type Compared, comparedOf } from "./coverage.js";
 import { flatDisk } from "./read-disk.js";
 import { seal, stageFolder } from "./store.js";
 
@@ -23,10 +24,11 @@ export interface Unpacked {
   readonly archived: ArchivedSnapshot;
   /** The staged disk. Null if it was not written, because a sound copy is here already. */
   readonly file: string | null;
-  /** The Merkle root, if layers had to be flattened. */
-  readonly flatRoot: string | null;
-  /** Every layer has a recorded hash, and passed it. */
+  /** The Merkle root of that disk. */
+  readonly root: string;
+  /** Every layer passed a recorded hash: its own, or that of the base which it was taken from. */
   readonly proven: boolean;
+  readonly compared: Compared;
 }
 
 export function unpack(
@@ -40,45 +42,52 @@ export function unpack(
   checkPortable(manifest, archived.name ?? manifest.digest);
   return withSources(async (sources) => {
     const verify = options.verify !== false;
-    let proven = verify && manifest.layers.every((layer) => layer.integrity);
+    const recorded = verify && manifest.layers.every((layer) => layer.integrity);
     const layers: OpenLayer[] = [];
     for (const each of archived.layers) {
-      const { layer, member, transport } = each;
+      const { layer, member } = each;
       if (!member) continue;
       if (delta) checkRebuilt(delta, manifest, each);
+      // A SHA is not computed in passing when the disk comes before its descriptor.
       const unchecked = verify && !checkContent(each, member) ? layer.integrity : null;
-      // A SHA costs the disk's whole size. It is spared if the bytes are those that were saved, and stay as they are.
-      if (isFlat(manifest) && (!unchecked || transport === "matches")) {
-        proven &&= !unchecked;
-        continue;
-      }
+      if (isFlat(manifest) && !unchecked) continue;
       const file = await sources.open(member.file as string, options.signal);
       layers.push({ ...file, format: layer.format });
       if (unchecked) await checkIntegrity(file, unchecked, `The archive's ${member.path}`, options);
     }
     const base = await openOmittedLayers(home, archived, sources, options);
-    if (isFlat(manifest) && !base)
-      return { archived, proven, file: archived.layers[0]?.member?.file ?? null, flatRoot: null };
+    const proof = { archived, proven: recorded && base?.provenBy !== null, compared: comparedOf(recorded, base) };
+    const only = archived.layers[0]?.member;
+    if (isFlat(manifest) && only) return { ...proof, file: only.file, root: only.root as string };
 
     const file = staging.newPath();
-    const disk = await flatDisk({ manifest, layers }, options.signal, base);
+    const disk = await flatDisk({ manifest, layers }, options.signal, base?.disk);
     const { root } = await passOver(disk, { phase: "flattening", hash: true, copyTo: file }, options);
-    return { archived, proven, file, flatRoot: root };
+    return { ...proof, file, root: root as string };
   });
 }
 
 /** `parent` is the digest that a converted descriptor will name. */
-export function describeUnpacked({ archived, flatRoot, proven }: Unpacked, parent: string | null): Described {
+export function describeUnpacked({ archived, root, proven }: Unpacked, parent: string | null): Described {
   const { manifest } = archived;
   return manifest.generation === "0.6"
     ? { manifest, origin: null, notes: [] }
-    : convert(manifest, parent, proven ? flatRoot : null);
+    : convert(manifest, parent, proven ? root : null);
 }
 
-/** Gives the complete folder. */
-export async function sealUnpacked({ manifest, origin }: Described, disk: string, staging: Staging): Promise<string> {
+/** Gives the complete folder. A root that the descriptor does not record is kept beside it, so that later damage shows. */
+export async function sealUnpacked(
+  { manifest, origin }: Described,
+  disk: { readonly file: string; readonly root: string; readonly pinned: boolean },
+  staging: Staging,
+): Promise<string> {
   const folder = await stageFolder(staging);
-  await rename(disk, join(folder, (manifest.layers[0] as Layer).file));
-  await seal(folder, manifest, origin);
+  const layer = manifest.layers[0] as Layer;
+  await rename(disk.file, join(folder, layer.file));
+  await seal(folder, manifest, {
+    origin,
+    pinned: disk.pinned,
+    roots: layer.integrity ? {} : { [layer.file]: disk.root },
+  });
   return folder;
 }

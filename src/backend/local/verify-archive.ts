@@ -1,18 +1,30 @@
 import { statSync } from "node:fs";
 import { type ArchivedSnapshot, type Contents, contentsOf } from "../../archive/contents.js";
+import { namingArchive } from "../../archive/damage.js";
 import { checkContent, checkRebuilt, imagesOf } from "../../archive/proof.js";
-import { receive, type ReceivePlan, type Reception } from "../../archive/receive.js";
+import { receive, type Received, type ReceivePlan, type Reception } from "../../archive/receive.js";
 import { checkPortable } from "../../artifact/descriptor.js";
 import { shaAlgorithmOf } from "../../artifact/integrity.js";
-import { withSources } from "../../disk/source-file.js";
+import { type Sources, withSources } from "../../disk/source-file.js";
+import { HEAD_BYTES } from "../../image/erofs.js";
+import { checkForm } from "../../image/incoming.js";
 import type { Home } from "../../msb/home.js";
 import type { SnapshotRecord } from "../backend.js";
-import { openDeltaBase, openOmittedLayers } from "./bases.js";
+import { type OmittedLayers, openDeltaBase, openOmittedLayers } from "./bases.js";
 import type { ArchiveInput, CheckOptions, CheckReport } from "./contract.js";
-import { checkExpected } from "./expect.js";
+import { type Compared, comparedOf, uncoveredBy } from "./coverage.js";
+import { checkExpected, parseExpected } from "./expect.js";
 import { recordOf } from "../record.js";
 
 const NOWHERE = async (): Promise<null> => null;
+
+/** What a check has to say of one snapshot's layers. */
+interface Findings {
+  readonly checked: readonly string[];
+  /** Layers that were compared with no hash from the time of their capture. */
+  readonly unproven: readonly string[];
+  readonly compared: Compared;
+}
 
 export function checkArchive(
   home: Home,
@@ -20,61 +32,91 @@ export function checkArchive(
   expected: string | null,
   options: CheckOptions,
 ): Promise<CheckReport> {
-  return withSources(async (sources) => {
-    const deltaBase: ReceivePlan["deltaBase"] = (delta) => openDeltaBase(home, delta, sources, options.signal);
-    const plan = { phase: "verifying", hashes: "all", destination: NOWHERE, deltaBase } as const;
+  const work = async (sources: Sources): Promise<CheckReport> => {
+    const deltaBase: ReceivePlan["deltaBase"] = (delta) => openDeltaBase(home, delta, sources, options);
+    const plan = { phase: "verifying", hashes: "all", imageHeads: true, destination: NOWHERE, deltaBase } as const;
     let reception = await receive(archive, plan, options);
     if (missedSha(contentsOf(reception)) && typeof archive === "string" && statSync(archive).isFile()) {
       reception = await receive(archive, { ...plan, manifests: reception.manifests }, options);
     }
     const contents = contentsOf(reception);
     const snapshot = headRecord(archive, reception, contents);
-    checkExpected(expected, snapshot.digest);
+    const pin = checkExpected(expected, snapshot.digest, reception.digest);
 
+    const findings: Findings[] = [];
+    for (const archived of contents.snapshots) {
+      checkPortable(archived.manifest, archived.name ?? archived.manifest.digest);
+      findings.push(checkLayersOf(archived, reception, await openOmittedLayers(home, archived, sources, options)));
+    }
+    const unproven = findings.flatMap((each) => each.unproven);
+    const uncovered = uncoveredBy(
+      pin,
+      contents,
+      findings.map((each) => each.compared),
+    );
     const checked = [
       contents.hasInventory ? "every member, against the archive's inventory" : "the archive's structure",
+      ...(pin ? [`${pin === "whole" ? "every member and name" : "the descriptor"}, against the expected digest`] : []),
+      ...findings.flatMap((each) => each.checked),
     ];
-    if (expected) checked.push("the descriptor, against the expected digest");
-    const notChecked: string[] = [];
-    for (const archived of contents.snapshots) {
-      const { manifest, layers } = archived;
-      checkPortable(manifest, archived.name ?? manifest.digest);
-      await openOmittedLayers(home, archived, sources, options);
-      for (const each of layers) {
-        const { member, layer } = each;
-        const { integrity } = layer;
-        if (reception.delta) checkRebuilt(reception.delta, manifest, each);
-        const where = member?.path ?? `${layer.file} in the base`;
-        const proven = (!member || checkContent(each, member)) && integrity;
-        if (proven) checked.push(`${where}, against ${proven.algorithm} ${proven.digest}`);
-        else
-          notChecked.push(
-            `${where}: ${integrity ? "it came before its descriptor in a stream" : "no hash was recorded when it was captured"}`,
-          );
+    const notChecked = [
+      ...unproven.map((text) => (pin === "whole" ? `what happened before the save to ${text}` : text)),
+      ...uncovered.map((text) => `${text}: only the archive's own word, not the expected digest, stands for this`),
+      ...(pin === "snapshot" && snapshot.name !== null ? ["its name: only an archive digest covers that"] : []),
+    ];
+    for (const image of imagesOf(contents)) {
+      for (const file of image.objects) {
+        const { size, head } = contents.imageFiles.get(file) as Received;
+        checkForm(image, file, { size, head: Buffer.concat([head as Buffer], HEAD_BYTES) });
       }
-    }
-    const status = notChecked.length > 0 ? "unrecorded" : "verified";
-    for (const { ref, manifestDigest } of imagesOf(contents)) {
-      checked.push(`the manifest and configuration of image ${ref}, against ${manifestDigest}`);
-      notChecked.push(`that the layers of image ${ref} were sound when saved: msb records no hash of them`);
+      checked.push(`the manifest and configuration of image ${image.ref}, against ${image.manifestDigest}`);
+      notChecked.push(`that the layers of image ${image.ref} were sound when saved: msb records no hash of them`);
     }
     if (contents.imageFiles.size === 0)
       notChecked.push(`the base image ${snapshot.imageRef}: it is not in the archive`);
-    return { status, kind: "archive", snapshot, checked, notChecked, missing: [] };
-  });
+    // An archive digest stands in for a hash that a descriptor lacks.
+    const isProven = uncovered.length === 0 && (pin === "whole" || unproven.length === 0);
+    const status = isProven ? "verified" : "unrecorded";
+    return { status, kind: "archive", snapshot, archiveDigest: reception.digest, checked, notChecked, missing: [] };
+  };
+  return namingArchive(archive, () => withSources(work));
 }
 
 /** The inventory is at the end, so even this reads the whole archive. */
-export async function inspectArchive(archive: ArchiveInput, options: CheckOptions): Promise<SnapshotRecord> {
-  const reception = await receive(
-    archive,
-    { phase: "reading", hashes: "none", destination: NOWHERE, deltaBase: NOWHERE },
-    options,
-  );
-  return headRecord(archive, reception, contentsOf(reception));
+export function inspectArchive(archive: ArchiveInput, options: CheckOptions): Promise<SnapshotRecord> {
+  return namingArchive(archive, async () => {
+    const plan = { phase: "reading", hashes: "none", destination: NOWHERE, deltaBase: NOWHERE } as const;
+    const reception = await receive(archive, plan, options);
+    const record = headRecord(archive, reception, contentsOf(reception));
+    checkExpected(parseExpected(options.expect), record.digest, reception.digest);
+    return record;
+  });
 }
 
-function headRecord(archive: ArchiveInput, { delta }: Reception, contents: Contents): SnapshotRecord {
+function checkLayersOf(
+  { manifest, layers }: ArchivedSnapshot,
+  { delta }: Reception,
+  base: OmittedLayers | null,
+): Findings {
+  const [checked, unproven]: [string[], string[]] = [[], []];
+  let held = true;
+  for (const each of layers) {
+    const { member, layer } = each;
+    const { integrity } = layer;
+    if (delta) checkRebuilt(delta, manifest, each);
+    const where = member?.path ?? `${layer.file} in the base`;
+    const isCompared = member ? checkContent(each, member) : base?.provenBy === "delta";
+    if (member) held &&= isCompared;
+    if (!integrity) unproven.push(`${where}: no hash was recorded when it was captured`);
+    else if (isCompared) checked.push(`${where}, against ${integrity.algorithm} ${integrity.digest}`);
+    else if (member) unproven.push(`${where}: it came before its descriptor in a stream`);
+    else if (base?.provenBy === "base") checked.push(`${where}, against the hash that the base records`);
+    else unproven.push(`${where}: the base here records no hash`);
+  }
+  return { checked, unproven, compared: comparedOf(held, base) };
+}
+
+function headRecord(archive: ArchiveInput, { delta, digest }: Reception, contents: Contents): SnapshotRecord {
   const { manifest, name } = contents.snapshots.at(-1) as ArchivedSnapshot;
   const notes = [
     ...(delta ? [`a delta against ${delta.base}`] : []),
@@ -83,6 +125,7 @@ function headRecord(archive: ArchiveInput, { delta }: Reception, contents: Conte
   ];
   return {
     ...recordOf({ path: typeof archive === "string" ? archive : "-", name, manifest, allocatedBytes: null }),
+    archiveDigest: digest,
     notes,
   };
 }

@@ -2,12 +2,14 @@
 import { existsSync, statSync } from "node:fs";
 import { withSources } from "../../disk/source-file.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../../errors.js";
+import { knownHash } from "../../artifact/facts.js";
 import { isPath } from "../../artifact/names.js";
+import { ImageHealth } from "../../image/health.js";
 import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
-import { cachedImages } from "../../msb/images.js";
 import type { OperationOptions } from "../../progress.js";
 import type { SnapshotRecord, Target } from "../backend.js";
+import { absentSnapshots, checkHomeIsThere } from "./absent.js";
 import type { ArchiveInput, CheckOptions, CheckReport, SnapshotVerifyReport } from "./contract.js";
 import { checkExpected, parseExpected } from "./expect.js";
 import { checkLayers, type Opened, openSnapshot } from "./read-disk.js";
@@ -37,44 +39,59 @@ export async function check(
   const opened = await checkSnapshot(home, subject as Target, expected, options);
   const { manifest } = opened;
   const catalog = known?.catalog ?? (manifest.parent ? await loadCatalog(home, "read") : undefined);
-  const hasImage = (known?.images ?? cachedImages(home)).has(manifest.image.manifestDigest);
-  const image = `base image ${manifest.image.ref} (${manifest.image.manifestDigest})`;
+  const image = await (known?.images ?? new ImageHealth(home)).report(manifest.image, options);
   const unrecorded = manifest.layers.filter((layer) => !layer.integrity);
   return {
     status: unrecorded.length > 0 ? "unrecorded" : "verified",
     kind: "snapshot",
     snapshot: recordOf(opened, catalog),
+    archiveDigest: null,
     checked: [
       expected ? "the descriptor, against the expected digest" : "the descriptor's form, and the disk's size",
-      ...manifest.layers.flatMap(({ file, integrity }) =>
-        integrity ? `${file}, against ${integrity.algorithm} ${integrity.digest}` : [],
-      ),
+      ...manifest.layers.flatMap((layer) => {
+        const hash = knownHash(opened, layer);
+        const source = layer.integrity ? hash?.algorithm : "the root that was kept when it was written here,";
+        return hash ? `${layer.file}, against ${source} ${hash.digest}` : [];
+      }),
+      ...image.checked,
     ],
     notChecked: [
-      ...unrecorded.map(({ file }) => `${file}: no hash was recorded`),
+      ...unrecorded.map(({ file }) => `${file}: no hash was recorded in its descriptor`),
       ...(manifest.obstacle ? [`whatever comes with it besides its disk: it ${manifest.obstacle}`] : []),
-      ...(hasImage ? [`the layers of the ${image}: msb records no hash of them`] : []),
+      ...image.notChecked,
     ],
     missing: [
       ...(manifest.parent && !catalog?.parentOf(opened) ? [`parent ${manifest.parent}`] : []),
-      ...(hasImage ? [] : [image]),
+      ...image.missing,
     ],
   };
 }
 
+/** What the checks of one home share. */
 export interface Surroundings {
   readonly catalog: Catalog;
-  readonly images: ReadonlyMap<string, unknown>;
+  readonly images: ImageHealth;
+}
+
+interface StoreEntry {
+  readonly snapshot: SnapshotRecord;
+  readonly check: () => Promise<CheckReport>;
 }
 
 /** Every snapshot, each with the function that checks it. The home is looked over only once. */
-export async function storeChecks(
-  home: Home,
-  options: CheckOptions,
-): Promise<Array<{ snapshot: SnapshotRecord; check: () => Promise<CheckReport> }>> {
-  const known = { catalog: await loadCatalog(home, "read"), images: cachedImages(home) };
+export async function storeChecks(home: Home, options: CheckOptions): Promise<StoreEntry[]> {
+  checkHomeIsThere(home);
+  const known = { catalog: await loadCatalog(home, "read"), images: new ImageHealth(home) };
   const snapshots = known.catalog.all.map((summary) => recordOf(summary)).toSorted(newestFirst);
-  return snapshots.map((snapshot) => ({ snapshot, check: () => check(home, snapshot, options, known) }));
+  const entries = [
+    ...snapshots.map((snapshot) => ({ snapshot, check: () => check(home, snapshot, options, known) })),
+    ...absentSnapshots(home, options.strict ?? false).map(({ path, fault }) => ({
+      snapshot: recordOf({ path, fault, name: null, manifest: null, allocatedBytes: null }),
+      check: () => Promise.reject(fault),
+    })),
+  ];
+  if (entries.length > 0 || !options.strict) return entries;
+  throw new SnapshotNotFoundError(`There is no snapshot in ${home.snapshots}`, "Check MSB_HOME, and attach its drive.");
 }
 
 /** Describes a snapshot, or the one in an archive, without hashing its disk. */

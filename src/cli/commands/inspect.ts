@@ -29,13 +29,17 @@ async function inspect(reference: string, options: Options): Promise<void> {
   const record = report?.snapshot ?? (await inspectSnapshot(subject, settings));
   const rows = [
     ...(record.digest ? describe(record) : [["Path:", record.reference]]),
+    ...(record.archiveDigest ? [["Archive Digest:", record.archiveDigest]] : []),
     ...(record.notes ?? []).map((text) => ["Archive:", text]),
     ...(report ? [["Verification:", report.status === "verified" ? "verified" : "no hash was recorded"]] : []),
   ];
-  session.print({ ...recordJson(record), verification: report?.status }, table(rows));
+  session.print(
+    { ...recordJson(record), archive_digest: record.archiveDigest, verification: report?.status },
+    table(rows),
+  );
   if (!record.damage) return;
   session.note(`error: ${record.damage}`);
-  exitWith(EXIT.damaged);
+  exitWith(record.condition === "damaged" ? EXIT.damaged : EXIT.failed);
 }
 
 function describe(record: SnapshotRecord): string[][] {
@@ -52,6 +56,7 @@ function describe(record: SnapshotRecord): string[][] {
     ["Size:", formatBytes(record.sizeBytes)],
     ["Allocated:", formatBytes(record.allocatedBytes)],
     ["Integrity:", record.integrity ? `${record.integrity.algorithm} ${record.integrity.digest}` : "not recorded"],
+    ["Pinned:", record.pinned ? "yes" : "no"],
     ["Source Sandbox:", record.sourceSandbox ?? "-"],
     ...record.labels.map(([key, value], index) => [index === 0 ? "Labels:" : "", `${key}=${value}`]),
   ];

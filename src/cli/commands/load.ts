@@ -11,7 +11,8 @@ export function registerLoad(program: Command): void {
     examples: ["load base.tar.zst", "load base.tar.zst --name base-v2", "load base.tar.zst /mnt/snapshots"],
   })
     .option("--name <name>", "store it under this name in place of its own")
-    .option("--expect <digest>", "refuse it unless this is its digest")
+    .option("--expect <digest>", "refuse it unless this archive digest, or snapshot digest, covers all of it")
+    .option("--allow-unrecorded", "also install a disk or an image that the expected digest does not cover")
     .option("--no-verify", "do not check the recorded hash, to salvage a damaged snapshot")
     .option("-f, --force", "replace a different snapshot of that name")
     .addOption(windowOption())

@@ -1,3 +1,5 @@
+import { fstatSync, statSync } from "node:fs";
+import { isatty } from "node:tty";
 import type { Command } from "commander";
 import { InvalidArgumentError, saveArchive, type SaveOpts } from "../../sdk/index.js";
 import { wholeNumber } from "../arguments.js";
@@ -24,15 +26,32 @@ export function registerSave(program: Command): void {
 
 async function save(reference: string, out: string, options: SaveOpts): Promise<void> {
   const session = sessionFor(options);
-  const toStdout = out === "-" || out === "/dev/stdout";
+  const toStdout = out === "-" || isOpenAs(1, out);
   if (toStdout && process.stdout.isTTY)
     throw new InvalidArgumentError("Standard output is a terminal", "Pipe the archive on, or name a file.");
-  const { digest, path, archiveBytes, notes } = await saveArchive(reference, toStdout ? process.stdout : out, {
-    ...options,
-    ...session,
-  });
-  for (const text of notes) session.note(`note: ${text}`);
-  const result = { digest, path, archive_bytes: archiveBytes, notes };
+  // After 2>&1, a remark would end up in the archive.
+  const note = isOpenAs(2, toStdout ? 1 : out) ? (): void => {} : session.note;
+  const { digest, path, archiveBytes, archiveDigest, notes } = await saveArchive(
+    reference,
+    toStdout ? process.stdout : out,
+    { ...options, ...session },
+  );
+  for (const text of notes) note(`note: ${text}`);
+  const result = { digest, path, archive_bytes: archiveBytes, archive_digest: archiveDigest, notes };
+  if (!session.json) note(`archive digest: ${archiveDigest}`);
   if (!toStdout) session.print(result, [out]);
-  else if (session.json) session.note(JSON.stringify(result));
+  else if (session.json) note(JSON.stringify(result));
+}
+
+/** Whether `file`, a path or another descriptor, is the very thing that `fd` is open on. */
+function isOpenAs(fd: number, file: string | number): boolean {
+  try {
+    const open = fstatSync(fd, { bigint: true });
+    const other = typeof file === "number" ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true });
+    // Everything may share /dev/null, and loses nothing by it.
+    return open.dev === other.dev && open.ino === other.ino && (!open.isCharacterDevice() || isatty(fd));
+  } catch {
+    // The save reports a path that it cannot use.
+    return false;
+  }
 }

@@ -15,6 +15,8 @@ interface Options {
 type Outcome = { target: string } & ({ report: CheckReport } | { error: MsbsnapError });
 
 const FAILURES: Record<number, string> = { [EXIT.damaged]: "damaged", [EXIT.notFound]: "not_found" };
+/** By error code. These say nothing against the data. */
+const UNCHECKABLE: Record<string, string> = { storage: "unreadable", unsupported: "unsupported" };
 
 export function registerVerify(program: Command): void {
   defineCommand(program, {
@@ -23,9 +25,11 @@ export function registerVerify(program: Command): void {
     examples: ["verify base app.tar.zst", 'verify base.tar.zst --expect "$DIGEST"', "verify --all --json"],
   })
     .option("--all", "check every snapshot in the home")
-    .addOption(new Option("--expect <digest>", "fail unless this is the snapshot's digest").conflicts("all"))
-    .option("--allow-unrecorded", "pass a snapshot that has no recorded hash")
-    .option("--strict", "fail when a snapshot's parent or image is missing from the home")
+    .addOption(
+      new Option("--expect <digest>", "fail unless this is its archive digest or snapshot digest").conflicts("all"),
+    )
+    .option("--allow-unrecorded", "pass a disk that has no recorded hash, and what the expected digest does not cover")
+    .option("--strict", "fail when a parent, a usable image or a remembered folder is missing, or the home is empty")
     .addOption(windowOption())
     .addHelpText("after", "\nExit status: 0 verified, 3 not found, 4 damaged, 5 nothing recorded to verify against.")
     .action(verify);
@@ -58,20 +62,22 @@ async function* outcomes(references: readonly string[], options: Options, sessio
     }
   }
   if (!options.all) return;
-  for await (const { snapshot, ...outcome } of checkStore(settings))
+  for await (const { snapshot, ...outcome } of checkStore({ ...settings, strict: options.strict }))
     yield { target: snapshot.name ?? snapshot.reference, ...outcome };
 }
 
 function passed(target: string, report: CheckReport, options: Options): { json: object; lines: string[] } {
-  const { status, kind, snapshot, checked, notChecked, missing } = report;
+  const { status, kind, snapshot, archiveDigest, checked, notChecked, missing } = report;
   const unproven = status === "unrecorded" && !options.allowUnrecorded;
   if (unproven) exitWith(EXIT.unrecorded);
   if (options.strict && missing.length > 0) exitWith(EXIT.notFound);
+  const remedy = archiveDigest ? "Expect the archive digest that save gave" : "Create snapshots with integrity";
   return {
     json: {
       status,
       kind,
       digest: snapshot.digest,
+      archive_digest: archiveDigest,
       path: snapshot.reference,
       integrity: snapshot.integrity,
       checked,
@@ -80,15 +86,16 @@ function passed(target: string, report: CheckReport, options: Options): { json: 
     },
     lines: [
       `${target}: ${status === "verified" ? "verified" : "no hash recorded"} (${snapshot.digest})`,
+      ...(archiveDigest ? [`  archive      ${archiveDigest}`] : []),
       ...checked.map((text) => `  checked      ${text}`),
       ...notChecked.map((text) => `  not checked  ${text}`),
       ...missing.map((text) => `  missing      ${text}`),
-      ...(unproven ? ["  Create snapshots with integrity, or accept this with --allow-unrecorded."] : []),
+      ...(unproven ? [`  ${remedy}, or accept this with --allow-unrecorded.`] : []),
     ],
   };
 }
 
 function failed(target: string, error: MsbsnapError): { json: object; lines: string[] } {
-  const status = FAILURES[statusOf(error)] ?? "failed";
+  const status = FAILURES[statusOf(error)] ?? UNCHECKABLE[error.code] ?? "failed";
   return { json: { status, error: errorJson(error) }, lines: [`${target}: ${status.replace("_", " ")}`] };
 }
