@@ -144,7 +144,7 @@ class DirectoryReading {
     try {
       return this.#small(LEGACY_DESCRIPTOR_FILE, parseDescriptor);
     } catch (error) {
-      if (statOf(join(this.path, PAYLOAD_FILE))) throw error;
+      if (hasCode(error, "EMFILE", "ENFILE") || statOf(join(this.path, PAYLOAD_FILE))) throw error;
       return null;
     }
   }

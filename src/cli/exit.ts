@@ -1,5 +1,11 @@
 // The one place that turns an outcome into words and an exit status.
-import { InvalidArgumentError, MsbsnapError, NotFoundError, SnapshotIntegrityError, UnrecordedError } from "../sdk/index.js";
+import {
+  InvalidArgumentError,
+  MsbsnapError,
+  NotFoundError,
+  SnapshotIntegrityError,
+  UnrecordedError,
+} from "../sdk/index.js";
 import { note } from "./session.js";
 
 export const EXIT = { done: 0, failed: 1, usage: 2, notFound: 3, damaged: 4, unrecorded: 5 } as const;

@@ -22,7 +22,7 @@ import { registerTree } from "./commands/tree.js";
 import { registerVerify } from "./commands/verify.js";
 import { registerWorkspace } from "./commands/workspace.js";
 import { errorJson, EXIT, exitWith, reportError } from "./exit.js";
-import { acceptLogLevels, bar, interruption, note } from "./session.js";
+import { acceptLogLevels, bar, hideTerminalFlags, interruption, note, sessionFor } from "./session.js";
 
 const COMMANDS = [
   registerCreate,
@@ -64,7 +64,8 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 
 let wantsJson = false;
 program.hook("preAction", (_, command) => {
-  wantsJson = "json" in command.opts() || "format" in command.opts();
+  hideTerminalFlags(command.opts());
+  wantsJson = sessionFor(command.opts()).json;
   // A server has other requests to answer meanwhile.
   if (command.name() !== "serve") shareCallingThread();
 });

@@ -63,9 +63,13 @@ export function acceptLogLevels(command: Command): Command {
   return command;
 }
 
-/** Makes the session for an action's options. The flags about the terminal stay readable, but are not spread to the SDK. */
-export function sessionFor(options: object): Session {
+/** The flags about the terminal stay readable, but are no longer among the options that reach the SDK. */
+export function hideTerminalFlags(options: object): void {
   for (const flag of TERMINAL_FLAGS) if (flag in options) Object.defineProperty(options, flag, { enumerable: false });
+}
+
+/** Makes the session for the options that commander hands to an action. */
+export function sessionFor(options: object): Session {
   return new Session(options);
 }
 

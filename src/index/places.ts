@@ -6,6 +6,7 @@ import { hexOf, sha256Of } from "../artifact/digest.js";
 import { groupOf } from "../artifact/group.js";
 import { makeFolders, syncFolder } from "../disk/durable.js";
 import { visibleIn } from "../disk/folder.js";
+import { handOver } from "../disk/owner.js";
 import { statOf } from "../disk/stamp.js";
 import { hasCode } from "../errors.js";
 import { queryMsb } from "../msb/database.js";
@@ -37,6 +38,7 @@ export async function remember(home: Home, paths: readonly string[]): Promise<vo
     await symlink(path, linkFor(home, path)).catch((error: unknown) => {
       if (!hasCode(error, "EEXIST")) throw error;
     });
+    handOver(linkFor(home, path));
   }
   await syncFolder(linksFolder(home));
 }
@@ -64,7 +66,8 @@ export function pathsKnownToMsb(home: Home): string[] {
     return (
       queryMsb(home, (database) => database.prepare<[string], string>(select).pluck().all(`${home.snapshots}/`)) ?? []
     );
-  } catch {
+  } catch (error) {
+    if (hasCode(error, "EMFILE", "ENFILE")) throw error;
     // Managing snapshots does not depend on msb's database.
     return [];
   }

@@ -26,7 +26,7 @@ export class SnapshotBuilder {
     return this.#with({ source: { kind: "sandbox", name: sourceSandbox } });
   }
 
-  /** Capture a raw disk file. `image` is `REF@sha256:…`, or a `REF` that is in the image cache. */
+  /** Capture a raw or qcow2 disk image. `image` is `REF@sha256:…`, or a `REF` that is in the image cache. */
   fromDisk(file: string, image: string): this {
     return this.#with({ source: { kind: "disk", file, image } });
   }
@@ -80,7 +80,8 @@ export class SnapshotBuilder {
     const { source, parent, ...settings } = this.#settings;
     const [labels, misused] = [[...this.#labels], this.#misused];
     return withBackend(async (backend) => {
-      if (misused) throw new InvalidArgumentError(`${misused}() takes no argument`, "Call it to switch it on, or not at all.");
+      if (misused)
+        throw new InvalidArgumentError(`${misused}() takes no argument`, "Call it to switch it on, or not at all.");
       checkOptions(opts, {});
       const { signal = settings.signal, onProgress = settings.onProgress } = opts;
       checkOptions({ destDir: settings.destDir, signal, onProgress }, { destDir: "text" });

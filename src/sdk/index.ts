@@ -1,4 +1,11 @@
-export type { Condition, Labels, ListOptions, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
+export type {
+  Condition,
+  Labels,
+  ListOptions,
+  RemoveOptions,
+  SnapshotRecord,
+  SnapshotScope,
+} from "../backend/backend.js";
 export type * from "../backend/local/contract.js";
 export { UnrecordedError } from "../backend/local/errors.js";
 export { PruneIncompleteError } from "../backend/local/prune-error.js";

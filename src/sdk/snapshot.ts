@@ -39,8 +39,9 @@ export class Snapshot {
   }
 
   static get(nameOrDigest: string): Promise<SnapshotHandle> {
-    return withTarget(nameOrDigest, async (backend, target) =>
-      new SnapshotHandle(backend, await backend.get(target), Snapshot.open),
+    return withTarget(
+      nameOrDigest,
+      async (backend, target) => new SnapshotHandle(backend, await backend.get(target), Snapshot.open),
     );
   }
 
@@ -80,14 +81,16 @@ export class Snapshot {
 
   /** Checks the whole archive, then installs it under `dest`, by default the home's snapshots folder. */
   static load(archive: ArchiveInput, dest?: string, opts: LoadOptions = {}): Promise<SnapshotHandle> {
-    return owningStream(archive, () => withBackend(async (backend) => {
-      const home = await backend.home("load");
-      checkArgument("The archive", archive, "input");
-      if (dest !== undefined) checkArgument("The destination", dest, "text");
-      checkOptions(opts, LOAD_OPTIONS);
-      const { load } = await operations.load();
-      return new SnapshotHandle(backend, await load(home, archive, dest, opts), Snapshot.open);
-    }));
+    return owningStream(archive, () =>
+      withBackend(async (backend) => {
+        const home = await backend.home("load");
+        checkArgument("The archive", archive, "input");
+        if (dest !== undefined) checkArgument("The destination", dest, "text");
+        checkOptions(opts, LOAD_OPTIONS);
+        const { load } = await operations.load();
+        return new SnapshotHandle(backend, await load(home, archive, dest, opts), Snapshot.open);
+      }),
+    );
   }
 
   /** What `Sandbox.builder().fromSnapshot()` takes: a path locally, an id for a managed cloud snapshot. */

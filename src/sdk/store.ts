@@ -33,7 +33,9 @@ const PRUNE_OPTIONS: OptionKinds<PruneOptions> = {
 export function checkSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<CheckReport> {
   return owningStream(subject, () => {
     checkOptions(opts, CHECK_OPTIONS);
-    return withSubject("verify", subject, async (home, target) => (await operations.verify()).check(home, target, opts));
+    return withSubject("verify", subject, async (home, target) =>
+      (await operations.verify()).check(home, target, opts),
+    );
   });
 }
 

@@ -46,7 +46,11 @@ export class Workspace {
   }
 
   /** Replaces the whole recipe. The recorded snapshot is kept only if the repositories and the script are. */
-  static async update(nameOrId: string, recipe: WorkspaceRecipe, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
+  static async update(
+    nameOrId: string,
+    recipe: WorkspaceRecipe,
+    options: RevisionOptions = {},
+  ): Promise<WorkspaceRecord> {
     checkCall(nameOrId, options);
     return withStore((store, home) => store.updateWorkspace(home, nameOrId, recipe, options));
   }

@@ -1,14 +1,27 @@
-import { readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, rmSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { planPrune } from "../../src/backend/local/prune-policy.js";
-import { pruneSnapshots, Snapshot } from "../../src/sdk/index.js";
-import { diskOf, makeSnapshot } from "../support/disks.js";
-import { tempDir } from "../support/home.js";
+import { pinSnapshot, PruneIncompleteError, pruneSnapshots, Snapshot } from "../../src/sdk/index.js";
+import { diskOf, flipBit, makeSnapshot } from "../support/disks.js";
+import { currentHome, fixture, tempDir } from "../support/home.js";
 import { cli, cliJson } from "../support/process.js";
 
 const names = async () => (await Snapshot.list()).map((handle) => handle.name);
+
+const inHome = (name: string) => join(currentHome(), "snapshots", name);
+const DAY = 86_400_000;
+
+function redate(name: string, year: number) {
+  const descriptor = join(inHome(name), "snapshot.json");
+  writeFileSync(descriptor, readFileSync(descriptor, "utf8").replace(/"created_at":"\d{4}/, `"created_at":"${year}`));
+}
+
+function skipDays(days: number) {
+  vi.setSystemTime(Date.now() + days * DAY);
+  onTestFinished(() => void vi.useRealTimers());
+}
 
 /** Oldest first: base ─ left ─ leaf, base ─ right, and lone. */
 async function family() {
@@ -38,6 +51,9 @@ test.each([
   [["--keep-within", "7"]],
   [["--keep-within", "1M"]],
   [["--max-size", "5 gigs"]],
+  [["--max-size", "50"]],
+  [["--max-size", "50B"]],
+  [["--keep-last", "0"]],
   [["--keep-last", "-1"]],
 ])("prune %j is refused", async (args) => {
   await makeSnapshot("s");
@@ -73,10 +89,97 @@ test("a size limit counts ancestors, and an age limit reads the descriptor's tim
   await family();
   await cliJson(["prune", "--max-size", "500KiB"]);
   expect(await names()).toEqual(["leaf", "lone", "left", "base"]);
-  const descriptor = join((await Snapshot.open("lone")).path, "snapshot.json");
-  writeFileSync(descriptor, readFileSync(descriptor, "utf8").replace(/"created_at":"\d{4}/, '"created_at":"2020'));
-  await cliJson(["prune", "--keep-within", "30d"]);
-  expect(await names()).toEqual(["leaf", "left", "base"]);
+  skipDays(40);
+  await makeSnapshot("twig", undefined, (builder) => builder.parent("leaf"));
+  await pruneSnapshots({ keepWithinMs: 30 * DAY });
+  expect(await names()).toEqual(["twig", "leaf", "left", "base"]);
+});
+
+test("an age limit keeps an old snapshot that has just come, by a load, a second load or a copy", async () => {
+  const [archive, backup] = [fixture("0.6.18-clean.tar.zst"), join(tempDir(), "backup")];
+  await Snapshot.load(archive, undefined, { name: "loaded" });
+  await makeSnapshot("copied");
+  redate("copied", 2020);
+  rmSync(join(inHome("copied"), ".msbsnap-facts.json"));
+  cpSync(inHome("copied"), backup, { recursive: true, preserveTimestamps: true });
+  await Snapshot.remove("copied");
+  cpSync(backup, inHome("copied"), { recursive: true, preserveTimestamps: true });
+  const plan = await pruneSnapshots({ keepWithinMs: 60_000 });
+  expect(plan.map(({ reason }) => reason)).toEqual(["arrived recently enough", "arrived recently enough"]);
+  skipDays(2);
+  await Snapshot.load(archive, undefined, { name: "loaded" });
+  await pruneSnapshots({ keepWithinMs: DAY });
+  expect(await names()).toEqual(["loaded"]);
+});
+
+test("a link and its target are one snapshot, whose space is freed once", async () => {
+  for (const name of ["old", "v2"]) await makeSnapshot(name);
+  symlinkSync("old", inHome("previous"));
+  symlinkSync("v2", inHome("latest"));
+  symlinkSync((await makeSnapshot("far", undefined, (builder) => builder.destDir(tempDir()))).path, inHome("near"));
+  const plan = await pruneSnapshots({ keepLast: 1 });
+  const removed = plan.filter(({ action }) => action === "remove");
+  expect(removed.map(({ snapshot, freedBytes }) => [snapshot.name, freedBytes])).toEqual([
+    ["old", 124 * 1024],
+    ["previous", 0],
+  ]);
+  expect((await names()).toSorted()).toEqual(["far", "latest", "near", "v2"]);
+  expect((await cli(["verify", "latest"])).status).toBe(0);
+});
+
+test("copies count once and stay together, since either may be the sound one", async () => {
+  for (const name of ["sun", "mon", "tue"]) await makeSnapshot(name);
+  cpSync(inHome("tue"), inHome("again"), { recursive: true });
+  cpSync(inHome("sun"), inHome("pinned"), { recursive: true });
+  await pinSnapshot("pinned");
+  flipBit(join(inHome("again"), "upper.ext4"));
+  const plan = await pruneSnapshots({ keepLast: 2 });
+  expect(plan.map(({ snapshot, reason }) => `${snapshot.name}: ${reason}`)).toEqual([
+    "again: one of the 2 newest",
+    "tue: one of the 2 newest",
+    "mon: one of the 2 newest",
+    "pinned: pinned",
+    "sun: the same snapshot as pinned, which stays",
+  ]);
+});
+
+test("a snapshot from the future stays with a warning, and takes no other's place", async () => {
+  for (const name of ["skewed", "yesterday", "today"]) await makeSnapshot(name);
+  redate("skewed", 2099);
+  expect((await cli(["prune", "--keep-last", "1"])).stderr).toContain("warning: kept skewed: dated in the future");
+  expect(await names()).toEqual(["skewed", "today"]);
+});
+
+test("leaving nothing usable takes --force, and a misspelt option deletes nothing", async () => {
+  await makeSnapshot("only");
+  truncateSync(diskOf(await makeSnapshot("damaged")), 1);
+  await expect(pruneSnapshots({ keepLast: 0 })).rejects.toThrow("no usable snapshot");
+  await expect(pruneSnapshots({ keepLast: 0, force: true, dry_run: true })).rejects.toThrow('no option "dry_run"');
+  expect(await names()).toEqual(["damaged", "only"]);
+  await cliJson(["prune", "--keep-last", "0", "--force"]);
+  expect(await names()).toEqual(["damaged"]);
+});
+
+test("prune goes on past what vanished or cannot go, spares the ancestors of that, and accounts for all", async () => {
+  await family();
+  await makeSnapshot("newest");
+  // These two change after the plan is made, once the deepest snapshot has gone.
+  const onRemoved = ({ snapshot }) => {
+    if (snapshot.name !== "leaf") return;
+    rmSync(inHome("lone"), { recursive: true });
+    writeFileSync(join(inHome("left"), "notes.txt"), "mine");
+  };
+  const error = await pruneSnapshots({ keepLast: 1, onRemoved }).catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(PruneIncompleteError);
+  expect(error.decisions.map(({ snapshot, action, reason }) => `${action} ${snapshot.name}: ${reason}`)).toEqual([
+    "keep newest: one of the 1 newest",
+    "remove leaf: not one of the 1 newest",
+    "remove lone: gone already",
+    "remove right: not one of the 1 newest",
+    expect.stringMatching(/^keep left: it could not be removed: .*notes\.txt/),
+    "keep base: an ancestor of left",
+  ]);
+  expect([await names(), existsSync(join(inHome("left"), "notes.txt"))]).toEqual([["newest", "left", "base"], true]);
 });
 
 test("damaged, shared and outside folders stay, and do not count among the newest", async () => {
@@ -110,20 +213,18 @@ test("no policy removes a profile's current snapshot, one that a rule names, or 
           allocatedBytes: size,
           createdAt: `${new Date(1000 - age).toISOString()}`,
         },
-        parentPath: parent === null || index === 0 ? null : `${parent % index}`,
+        parentDigest: parent === null || index === 0 ? null : `${parent % index}`,
+        ownBytes: size,
+        arrivedAt: 1000 - age,
+        exemption: null,
       }));
       const withRole = (role) => new Set(entries.flatMap((each, index) => (each.role === role ? `${index}` : [])));
-      const plan = planPrune(nodes, rules, {
-        now: 1000,
-        exemption: () => null,
-        current: withRole("current"),
-        superseded: withRole("superseded"),
-      });
+      const plan = planPrune(nodes, rules, { current: withRole("current"), superseded: withRole("superseded") }, 1000);
       const kept = new Set(plan.filter(({ action }) => action === "keep").map(({ snapshot }) => snapshot.reference));
-      nodes.forEach(({ snapshot, parentPath }, index) => {
+      nodes.forEach(({ snapshot, parentDigest }, index) => {
         if (entries[index].role === "current" || entries[index].age <= rules.keepWithinMs)
           expect(kept).toContain(snapshot.reference);
-        if (kept.has(snapshot.reference) && parentPath) expect(kept).toContain(parentPath);
+        if (kept.has(snapshot.reference) && parentDigest) expect(kept).toContain(parentDigest);
       });
       expect(plan.slice(0, rules.keepLast ?? 0).every(({ action }) => action === "keep")).toBe(true);
       if (plan.some(({ reason }) => reason === "within the size limit")) {

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { conditionOf, foreignFiles, type Summary } from "../../artifact/directory.js";
 import { LAYERS_FOLDER, PAYLOAD_FILE } from "../../artifact/file-names.js";
+import { checkRemovable } from "../../disk/refusals.js";
 import { statOf } from "../../disk/stamp.js";
 import { ForeignFilesError, SnapshotHasChildrenError, SnapshotPinnedError } from "../../errors.js";
 import { type Catalog, identitiesOf } from "../../index/catalog.js";
@@ -24,6 +25,7 @@ export function checkDeletable(home: Home, artifact: Summary): void {
 /** A folder is deleted only when all that it holds is verifiably one snapshot's. */
 export function checkOwnFiles(home: Home, artifact: Summary): void {
   const { path, manifest } = artifact;
+  checkRemovable(path);
   const hasDisk = statOf(join(path, PAYLOAD_FILE)) ?? statOf(join(path, LAYERS_FOLDER));
   if (!manifest && !hasDisk && !isInStore(home, canonicalPath(home, path))) {
     throw new ForeignFilesError(

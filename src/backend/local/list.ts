@@ -34,6 +34,7 @@ export async function reindex(home: Home, folder?: string): Promise<number> {
   const places = [...all.map((summary) => summary.path), ...rememberedPaths(home)].map((place) => dirname(place));
   const caches = [home.cache, ...visibleIn(home.cache)];
   for (const parent of new Set([home.snapshots, path, ...places, ...caches])) await reclaim(parent);
+  if (!found) await (await import("../../image/reindex.js")).reindexImages(home);
   return (found ?? all.filter((summary) => summary.path.startsWith(`${path}/`))).length;
 }
 

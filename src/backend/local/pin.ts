@@ -1,4 +1,3 @@
-import { conditionOf } from "../../artifact/directory.js";
 import type { Home } from "../../msb/home.js";
 import type { SnapshotRecord, Target } from "../backend.js";
 import { recordOf } from "../record.js";
@@ -15,9 +14,8 @@ export async function setPinned(
   // Prune holds the lock from its plan on, so a pin comes either before the plan or after the removal.
   return withStoreLock(home, signal, async () => {
     const artifact = await resolve(home, seen);
-    // Rewriting facts that could not be read would lose them.
-    if (artifact.fault && (conditionOf(artifact.fault) !== "damaged" || (pinned && !artifact.facts.arrivedAt)))
-      throw artifact.fault;
+    // Rewriting facts that could not be read would lose them. Only a pin that was read may still be taken off.
+    if (artifact.fault && (pinned || !artifact.facts.pinned)) throw artifact.fault;
     if (artifact.facts.pinned !== pinned) await changeFacts(artifact, { pinned });
     return get(home, artifact.path);
   });

@@ -8,7 +8,7 @@ export class PruneIncompleteError extends StorageError {
     failures: readonly MsbsnapError[],
   ) {
     const removed = decisions.filter(({ action }) => action === "remove").length;
-    super(`Prune removed ${removed}, and could not remove ${failures.length} more`, failures[0]?.message ?? "", {
+    super(`Prune removed ${removed}, and failed at ${failures.length}`, failures[0]?.message ?? "", {
       cause: failures[0],
     });
   }

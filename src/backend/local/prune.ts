@@ -33,20 +33,24 @@ export async function prune(
   checkPolicy(options);
   if (!existsSync(home.root)) return [];
   const emptied = new Set<string>();
+  const failures: MsbsnapError[] = [];
+  let decisions: PruneDecision[];
   try {
     // Under the lock from the plan on, so that nothing in it gains a child, a pin or a profile before it goes.
-    return await withStoreLock(home, options.signal, async () => {
+    decisions = await withStoreLock(home, options.signal, async () => {
       const catalog = await loadCatalog(home);
       const entries: PruneEntry[] = [];
       await paced(catalog.all, (summary) => entries.push(entryOf(home, catalog, summary)));
       const plan = planPrune(entries, options, await retention(entries.map((entry) => entry.snapshot)), Date.now());
       if (options.dryRun) return plan;
       if (!options.force) checkLeavesOne(plan);
-      return carryOut(home, catalog, plan, emptied, options);
+      return carryOut(home, catalog, plan, { emptied, failures }, options);
     });
   } finally {
-    for (const folder of emptied) await reclaim(folder);
+    for (const folder of emptied) await reclaim(folder).catch((error: MsbsnapError) => failures.push(error));
   }
+  if (failures.length > 0) throw new PruneIncompleteError(decisions, failures);
+  return decisions;
 }
 
 /** One that cannot go holds up only its own ancestors. */
@@ -54,12 +58,11 @@ async function carryOut(
   home: Home,
   catalog: Catalog,
   plan: readonly PruneDecision[],
-  emptied: Set<string>,
+  { emptied, failures }: { emptied: Set<string>; failures: MsbsnapError[] },
   { signal, onRemoved }: PruneOptions,
 ): Promise<PruneDecision[]> {
   const outcome = new Map(plan.map((decision) => [decision.snapshot.reference, decision]));
   const doomed = catalog.all.filter(({ path }) => outcome.get(path)?.action === "remove");
-  const failures: MsbsnapError[] = [];
   for (const summary of inRemovalOrder(home, catalog, doomed)) {
     signal?.throwIfAborted();
     const planned = outcome.get(summary.path) as PruneDecision;
@@ -89,7 +92,6 @@ async function carryOut(
     }
     onRemoved?.(planned);
   }
-  if (failures.length > 0) throw new PruneIncompleteError([...outcome.values()], failures);
   return [...outcome.values()];
 }
 

@@ -9,6 +9,7 @@ import type { Manifest } from "../../artifact/manifest.js";
 import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../../disk/durable.js";
 import { entriesOf } from "../../disk/folder.js";
 import { withLock } from "../../disk/lock.js";
+import { handOver } from "../../disk/owner.js";
 import { type Staging, withStaging } from "../../disk/staging.js";
 import { stampOf, statOf } from "../../disk/stamp.js";
 import { exchange } from "../../disk/system.js";
@@ -28,6 +29,7 @@ export function withStoreLock<Result>(
 export async function stageFolder(staging: Staging): Promise<string> {
   const folder = staging.newPath();
   await mkdir(folder, PRIVATE_FOLDER);
+  handOver(folder);
   return folder;
 }
 
@@ -77,6 +79,7 @@ export function occupantOf(path: string): Artifact | null {
 export async function install(home: Home, staged: string, path: string, replace: boolean, hint: string): Promise<void> {
   await remember(home, [path]);
   if (replace) {
+    handOver(staged);
     if (exchange(staged, path)) return syncFolder(dirname(path));
     throw new UnsupportedError(
       `The filesystem of ${path} cannot swap two folders in one step`,

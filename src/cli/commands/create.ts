@@ -31,13 +31,13 @@ export function registerCreate(program: Command): void {
     .addOption(
       new Option("--from <sandbox>", "the sandbox, which must be stopped or crashed").conflicts(["fromDisk", "image"]),
     )
-    .option("--from-disk <file>", "a raw disk file, in place of a sandbox")
+    .option("--from-disk <file>", "a raw or qcow2 disk image, in place of a sandbox")
     .option("--image <ref>", "the image under that disk: a cached REF, or REF@sha256:…")
     .option("--dest-dir <dir>", "create it as DIR/NAME, outside the home")
     .addOption(labelOption("add a label"))
     .option("--parent <ref>", "record this snapshot as its parent")
     .option("--integrity", "record the disk's hash (the default)")
-    .option("--no-integrity", "record no hash, so that verify has nothing to check")
+    .option("--no-integrity", "record no hash in the descriptor, so that only this machine can check it")
     .option("--exact", "copy byte for byte, the remains of deleted files included")
     .addOption(new Option("--resumable").hideHelp())
     .option("-f, --force", "replace a snapshot of that name")

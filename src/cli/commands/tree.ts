@@ -34,7 +34,10 @@ function rowsOf(nodes: readonly TreeNode[]): string[][] {
     const isLast = youngestChild.get(node.parentPath) === node;
     const branch = depth === 0 ? "" : rails.slice(1, Math.min(depth, MAX_INDENT)).join("") + (isLast ? "└─ " : "├─ ");
     rails[depth] = isLast ? "   " : "│  ";
-    const remarks = [(snapshot.damage || snapshot.pinned) && statusText(snapshot), missingParent && `parent ${shortDigest(missingParent)} is missing`];
+    const remarks = [
+      (snapshot.damage || snapshot.pinned) && statusText(snapshot),
+      missingParent && `parent ${shortDigest(missingParent)} is missing`,
+    ];
     return [
       branch + (snapshot.name ?? shortDigest(snapshot.digest)),
       snapshot.digest ? ms(Math.max(1000, Date.now() - Date.parse(snapshot.createdAt))) : "-",
