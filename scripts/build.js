@@ -9,13 +9,13 @@ import { precompile } from "../bin/bundle.js";
 process.chdir(join(import.meta.dirname, ".."));
 rmSync("dist", { recursive: true, force: true });
 
-const { dependencies, peerDependencies } = readPackage(".");
-const external = Object.keys({ ...dependencies, ...peerDependencies });
+const { dependencies, optionalDependencies, peerDependencies } = readPackage(".");
+const external = Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies });
 
 /** In parts, so that a program loads only the operations that it uses. */
 async function bundleSdk() {
   const { output } = await rolldown.build({
-    input: { index: "src/sdk/index.ts" },
+    input: { index: "src/sdk/entry.ts" },
     external: external.map((name) => new RegExp(`^${name}(/|$)`)),
     platform: "node",
     resolve: { mainFields: ["module", "main"] },
@@ -78,6 +78,8 @@ const bundled = await Promise.all([
     plugins: [withoutChildProcess],
   }),
   bundleScript("src/worker.ts", "dist/worker.cjs"),
+  // koffi's package has an install script, for which pnpm fails an install. Its binaries are packages that have none.
+  bundleScript("node_modules/koffi/index.cjs", "dist/koffi.cjs", { external: ["@koromix/*"] }),
   bundleDashboard(),
 ]);
 

@@ -98,7 +98,6 @@ function decoded(nextChunk: NextChunk, decoder: Decoder, signal: AbortSignal): B
     async read(target) {
       let filled = 0;
       while (input && filled < target.length) {
-        // After an abort the decoder's context may already serve another archive.
         signal.throwIfAborted();
         const { produced, consumed } = decoder.step(target.subarray(filled), input);
         filled += produced;

@@ -1,18 +1,17 @@
-import { createRequire } from "node:module";
-import type * as Zstd from "zstd-napi/binding.js";
 import { LimitExceededError } from "../errors.js";
 import { damagedArchive, truncatedArchive } from "./damage.js";
+import { type Step, ZstdContext, ZstdError } from "./libzstd.js";
 
 /** The largest window that msb reads. */
 export const DEFAULT_WINDOW_LOG = 27;
 
-// Importing CommonJS would first start a parser, to find its exports.
-const zstd: typeof Zstd = createRequire(import.meta.filename)("zstd-napi/binding.js");
-const { CParameter, DParameter, EndDirective, ResetDirective } = zstd;
+const FRAME_MAGIC = 0xfd2fb528;
+const [SKIPPABLE_MAGIC, SKIPPABLE_MASK] = [0x184d2a50, 0xfffffff0];
 const NOTHING = new Uint8Array(0);
 
 /** Level 1's search over a larger window and table: close to level 3 in size, at three quarters of the time. */
-const TUNED = { compressionLevel: 1, windowLog: 22, hashLog: 17, minMatch: 6, overlapLog: 7 };
+const TUNED = { compressionLevel: 1, windowLog: 22, hashLog: 17, minMatch: 6 };
+const TUNED_OVERLAP = { overlapLog: 7 };
 /** Small enough for the memory bound. Data that does not compress takes a dozen times this. */
 const JOB_BYTES = 4 << 20;
 
@@ -23,13 +22,9 @@ export interface Compression {
   readonly threads: number;
 }
 
-/** Contexts are freed only by garbage collection, which does not see their size. So each thread reuses its own. */
-let spareEncoder: Zstd.CCtx | undefined;
-const spareDecoders: Zstd.DCtx[] = [];
-
 /** Writes one frame, since msb reads no second one. */
 export class Encoder {
-  readonly #context: Zstd.CCtx = spareEncoder ?? new zstd.CCtx();
+  readonly #context: ZstdContext;
   readonly #output = Buffer.allocUnsafeSlow(1 << 20);
 
   /** `emit` must be done with its bytes when it returns. */
@@ -38,30 +33,27 @@ export class Encoder {
     private readonly emit: (bytes: Buffer) => void,
     done: AbortSignal,
   ) {
-    spareEncoder = undefined;
-    done.addEventListener("abort", () => (spareEncoder = this.#context));
-    this.#context.reset(ResetDirective.sessionAndParameters);
-    const parameters = {
-      ...(level === null ? TUNED : { compressionLevel: level }),
-      nbWorkers: threads,
-      jobSize: JOB_BYTES,
-    };
-    for (const [name, value] of Object.entries(parameters))
-      this.#context.setParameter(CParameter[name as keyof typeof CParameter], value);
+    this.#context = new ZstdContext("compress", done);
+    this.#context.set(level === null ? TUNED : { compressionLevel: level });
+    try {
+      this.#context.set({ nbWorkers: threads, jobSize: JOB_BYTES, ...(level === null && TUNED_OVERLAP) });
+    } catch {
+      // A system's libzstd before 1.5 is built without threads, and compresses on this one.
+    }
   }
 
   write(bytes: Uint8Array): void {
-    for (let rest = bytes; rest.length > 0;) rest = rest.subarray(this.#step(rest, EndDirective.continue).consumed);
+    for (let rest = bytes; rest.length > 0;) rest = rest.subarray(this.#step(rest, false).consumed);
   }
 
   end(): void {
-    while (this.#step(NOTHING, EndDirective.end).pending > 0);
+    while (!this.#step(NOTHING, true).finished);
   }
 
-  #step(input: Uint8Array, directive: Zstd.EndDirective): { pending: number; consumed: number } {
-    const [pending, produced, consumed] = this.#context.compressStream2(this.#output, input, directive);
-    if (produced > 0) this.emit(this.#output.subarray(0, produced));
-    return { pending, consumed };
+  #step(input: Uint8Array, last: boolean): Step {
+    const step = this.#context.step(this.#output, input, last);
+    if (step.produced > 0) this.emit(this.#output.subarray(0, step.produced));
+    return step;
   }
 }
 
@@ -74,15 +66,13 @@ export interface Decoder {
 
 export function isZstd(start: Buffer): boolean {
   const magic = start.length >= 4 ? start.readUInt32LE() : 0;
-  return magic === zstd.MAGICNUMBER || (magic & zstd.MAGIC_SKIPPABLE_MASK) === zstd.MAGIC_SKIPPABLE_START;
+  return magic === FRAME_MAGIC || (magic & SKIPPABLE_MASK) === SKIPPABLE_MAGIC;
 }
 
 /** Reads any number of frames, skippable ones included. */
 export function zstdDecoder(maxWindowLog: number, done: AbortSignal): Decoder {
-  const context = spareDecoders.pop() ?? new zstd.DCtx();
-  done.addEventListener("abort", () => spareDecoders.push(context));
-  context.reset(ResetDirective.sessionAndParameters);
-  context.setParameter(DParameter.windowLogMax, maxWindowLog);
+  const context = new ZstdContext("decompress", done);
+  context.set({ windowLogMax: maxWindowLog });
   let insideFrame = false;
   return {
     step(output, input) {
@@ -92,11 +82,12 @@ export function zstdDecoder(maxWindowLog: number, done: AbortSignal): Decoder {
         return { produced: 0, consumed: next < 0 ? input.length : next };
       }
       try {
-        const [remaining, produced, consumed] = context.decompressStream(output, input);
-        if (produced + consumed > 0) insideFrame = remaining > 0;
-        return { produced, consumed };
+        const step = context.step(output, input);
+        if (step.produced + step.consumed > 0) insideFrame = !step.finished;
+        return step;
       } catch (error) {
-        const { message } = error as Error;
+        if (!(error instanceof ZstdError)) throw error;
+        const { message } = error;
         if (!/too much memory/i.test(message)) throw damagedArchive(`its zstd data is not valid (${message})`);
         throw new LimitExceededError(
           `The archive's zstd window is over the limit of ${2 ** (maxWindowLog - 20)} MiB`,

@@ -1,12 +1,13 @@
 import { createRequire } from "node:module";
 import type * as Library from "@napi-rs/blake-hash";
+import { loadPrebuilt } from "../disk/native.js";
 
 /**
  * The package tells glibc from musl by making a diagnostic report. That takes 12 ms on each thread, waits for the other
  * threads, and looks up the name of every open socket's peer. So on glibc its binary is loaded directly.
  */
-function load(): typeof Library {
-  const fromPackage = createRequire(createRequire(import.meta.filename).resolve("@napi-rs/blake-hash"));
+function load(require: NodeJS.Require): typeof Library {
+  const fromPackage = createRequire(require.resolve("@napi-rs/blake-hash"));
   try {
     return fromPackage(`@napi-rs/blake-hash-${process.platform}-${process.arch}-gnu`);
   } catch {
@@ -14,7 +15,7 @@ function load(): typeof Library {
   }
 }
 
-const library = load();
+const library = loadPrebuilt("@napi-rs/blake-hash", load);
 
 export const { Blake3Hasher } = library;
 

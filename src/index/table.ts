@@ -1,13 +1,18 @@
 // The index's storage. It only ever saves reading descriptors again, so no failure here may fail an operation:
 // a table that is busy, full, read-only or corrupt is passed over, and the folders answer in its place.
-import { closeSync, mkdirSync, openSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import { rmSync } from "node:fs";
 import { crc32 } from "node:zlib";
-import { PRIVATE_FILE, PRIVATE_FOLDER } from "../disk/durable.js";
+import { ensureFile } from "../disk/durable.js";
 import { type Database, openDatabase } from "../disk/sqlite.js";
 import { stampOf, statOf } from "../disk/stamp.js";
 import { hasCode } from "../errors.js";
 import { paced } from "../pacer.js";
+
+interface Entry {
+  readonly key: string;
+  readonly body: string;
+  readonly crc: number;
+}
 
 export class Table<Row> {
   #rows = new Map<string, Row>();
@@ -23,7 +28,7 @@ export class Table<Row> {
       if (stampOf(stats) === this.#stamp) return this.#rows;
       this.#corrupt = false;
       if (!stats) return rows;
-      await paced(this.#selectAll(), ([key, body, crc]) => {
+      await paced(this.#selectAll(), ({ key, body, crc }) => {
         // SQLite does not notice a flipped bit inside a value.
         if (crc32(key + body) !== crc) throw new SyntaxError("a row of the index is damaged");
         rows.set(key, JSON.parse(body));
@@ -31,7 +36,7 @@ export class Table<Row> {
       [this.#rows, this.#stamp] = [rows, stampOf(stats)];
       return rows;
     } catch (error) {
-      this.#corrupt = !hasCode(error, "SQLITE_BUSY");
+      this.#corrupt = !hasCode(error, "SQLITE_BUSY", "unsupported");
       return new Map();
     }
   }
@@ -42,8 +47,7 @@ export class Table<Row> {
     try {
       if (fresh || this.#corrupt) for (const suffix of ["", "-journal"]) rmSync(this.path + suffix, { force: true });
       if (changes.length === 0) return;
-      mkdirSync(dirname(this.path), { recursive: true, mode: PRIVATE_FOLDER });
-      if (!statOf(this.path)) closeSync(openSync(this.path, "a", PRIVATE_FILE));
+      ensureFile(this.path);
       database = openDatabase(this.path, { timeout: 0 });
       database.exec(
         "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, body TEXT, crc INTEGER)",
@@ -63,10 +67,10 @@ export class Table<Row> {
     }
   }
 
-  #selectAll(): Array<[string, string, number]> {
+  #selectAll(): Entry[] {
     const database = openDatabase(this.path, { readonly: true, timeout: 0 });
     try {
-      return database.prepare<[], [string, string, number]>("SELECT key, body, crc FROM entries").raw().all();
+      return database.prepare<[], Entry>("SELECT key, body, crc FROM entries").all();
     } finally {
       database.close();
     }

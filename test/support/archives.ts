@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { type Header, pack } from "tar-stream";
 import { expect } from "vitest";
-import { decompress } from "zstd-napi";
+import { decompress } from "./zstd.js";
 import { memberOf, paddingAfter, storedSizeOf } from "../../src/archive/tar-format.js";
 import { encodeHeader } from "../../src/archive/tar-header.js";
 import type { Extent } from "../../src/disk/extents.js";

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { decompress } from "zstd-napi";
+import { decompress } from "./zstd.js";
 import { diffLayers } from "../../src/backend/local/contents/diff.js";
 import { listLayer } from "../../src/backend/local/contents/list.js";
 import { chunksOf, openFile } from "../../src/backend/local/contents/read.js";

@@ -2,7 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import Database from "better-sqlite3";
+import { openDatabase } from "../../src/disk/sqlite.js";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { tryLock } from "../../src/disk/lock.js";
@@ -21,7 +21,7 @@ const vmdk = () =>
   );
 
 function setSandbox(assignment: string) {
-  const database = new Database(join(currentHome(), "db/msb.db"));
+  const database = openDatabase(join(currentHome(), "db/msb.db"));
   database.exec(`UPDATE sandbox SET ${assignment}`);
   database.close();
 }

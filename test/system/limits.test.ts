@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, it } from "vitest";
-import { compress } from "zstd-napi";
+import { compress } from "../support/zstd.js";
 import { MAX_SPARSE_RUNS } from "../../src/archive/tar-format.js";
 import { MAX_MEMBERS } from "../../src/archive/tar-reader.js";
 import { MAX_RUNS } from "../../src/disk/qcow2.js";

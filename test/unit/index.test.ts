@@ -1,6 +1,6 @@
 import { cpSync, existsSync, readFileSync, renameSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import Database from "better-sqlite3";
+import { openDatabase } from "../../src/disk/sqlite.js";
 import { expect, test } from "vitest";
 import { applyLog } from "../../src/msb/wal.js";
 import { InvalidArgumentError, Snapshot, SnapshotNotFoundError } from "../../src/sdk/index.js";
@@ -67,7 +67,7 @@ test.each(
   await listed();
   damage();
   expect((await cliJson(["list"])).map(({ name }) => name)).toEqual(["far", "near"]);
-  const database = new Database(indexFile(), { readonly: true });
+  const database = openDatabase(indexFile(), { readonly: true });
   expect(database.prepare("SELECT body ->> 'name' FROM entries").pluck().all()).toEqual(
     expect.arrayContaining(["near", "far"]),
   );
@@ -78,7 +78,7 @@ test.each(
 test("a locked index fails nothing", async () => {
   await makeSnapshot("a");
   await listed();
-  const database = new Database(indexFile());
+  const database = openDatabase(indexFile());
   database.exec("BEGIN EXCLUSIVE");
   await makeSnapshot("b");
   expect((await cliJson(["list"])).map(({ name }) => name)).toEqual(["b", "a"]);
@@ -88,16 +88,17 @@ test("a locked index fails nothing", async () => {
 
 test("a copy of a WAL database has exactly its committed rows, wherever its log is cut", () => {
   const path = join(tempDir(), "wal.db");
-  const database = new Database(path);
+  const database = openDatabase(path);
   database.exec("PRAGMA journal_mode=WAL; CREATE TABLE t (n INTEGER, filler BLOB)");
-  const add = database.transaction((n) =>
-    [1, 2].map(() => database.prepare("INSERT INTO t VALUES (?, ?)").run(n, noise(3000, n))),
-  );
+  const add = (n) => database.prepare("INSERT INTO t VALUES (?, ?), (?, ?)").run(n, noise(3000, n), n, noise(3000, n));
   const count = (log) =>
-    new Database(applyLog(readFileSync(path), log)).prepare("SELECT count(*) FROM t").pluck().get();
+    openDatabase(applyLog(readFileSync(path), log))
+      .prepare("SELECT count(*) FROM t")
+      .pluck()
+      .get();
   for (let n = 0; n < 20; n++) add(n);
   // The log is then reused from its start, with older frames left after the new ones.
-  database.pragma("wal_checkpoint(RESTART)");
+  database.exec("PRAGMA wal_checkpoint(RESTART)");
   for (let n = 0; n < 3; n++) add(n);
 
   const log = readFileSync(`${path}-wal`);

@@ -2,7 +2,7 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, write
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { beforeAll, describe, expect, it } from "vitest";
-import { compress } from "zstd-napi";
+import { compress } from "../support/zstd.js";
 import { checkSnapshot, Snapshot } from "../../src/sdk/index.js";
 import {
   editJson,
@@ -204,7 +204,7 @@ describe("a truncated archive", () => {
   });
 
   it.each([
-    ["zstd", (bytes: Buffer) => compress(bytes, { checksumFlag: true })],
+    ["zstd", (bytes: Buffer) => compress(bytes, { checksumFlag: 1 })],
     ["gzip", (bytes: Buffer) => gzipSync(bytes)],
   ])("never loads from %s, wherever it was cut", async (_, squeeze) => {
     const whole = squeeze(plain);

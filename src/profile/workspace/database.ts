@@ -1,7 +1,6 @@
-import { appendFileSync, existsSync } from "node:fs";
 import { dirname } from "node:path";
 import retry from "p-retry";
-import { makeFolders, PRIVATE_FILE } from "../../disk/durable.js";
+import { ensureFile, makeFolders } from "../../disk/durable.js";
 import { type Database, openDatabase } from "../../disk/sqlite.js";
 import { hasCode, StorageError } from "../../errors.js";
 import { StateError } from "../errors.js";
@@ -30,20 +29,19 @@ export async function transact<Result>(
 ): Promise<Result> {
   await makeFolders(dirname(file));
   // Scripts can hold secrets, and SQLite would make the file readable by all.
-  if (!existsSync(file)) appendFileSync(file, "", { mode: PRIVATE_FILE });
+  ensureFile(file);
 
   const attempt = (): Result => {
     // SQLite's own wait would block the event loop, so a transaction that meets another is run again whole.
     const database = openDatabase(file, { timeout: 0 });
     try {
-      database.pragma("synchronous = EXTRA");
-      return database
-        .transaction(() => {
-          migrate(database, migrations);
-          return work(database);
-        })
-        .deferred();
+      database.exec("PRAGMA synchronous = EXTRA; BEGIN");
+      migrate(database, file, migrations);
+      const result = work(database);
+      database.exec("COMMIT");
+      return result;
     } finally {
+      // This rolls back what was not committed.
       database.close();
     }
   };
@@ -67,12 +65,12 @@ export async function transact<Result>(
   }
 }
 
-function migrate(database: Database, migrations: readonly string[]): void {
-  const version = database.pragma("user_version", { simple: true }) as number;
+function migrate(database: Database, file: string, migrations: readonly string[]): void {
+  const version = database.prepare("PRAGMA user_version").pluck().get() as number;
   if (version === migrations.length) return;
   if (version > migrations.length) {
-    throw new StateError(`${database.name} has schema ${version}, from a later msbsnap`, "Upgrade msbsnap.");
+    throw new StateError(`${file} has schema ${version}, from a later msbsnap`, "Upgrade msbsnap.");
   }
   for (const migration of migrations.slice(version)) database.exec(migration);
-  database.pragma(`user_version = ${migrations.length}`);
+  database.exec(`PRAGMA user_version = ${migrations.length}`);
 }

@@ -3,7 +3,7 @@ const { execFileSync, spawn } = require("node:child_process");
 const { randomBytes } = require("node:crypto");
 const fs = require("node:fs");
 const { join } = require("node:path");
-const Database = require("better-sqlite3");
+const { openDatabase } = require("../sqlite.cjs");
 
 const note = (event) => fs.appendFileSync(process.env.FAKE_BUILDER_EVENTS, `${JSON.stringify(event)}\n`);
 const running = new Map();
@@ -25,7 +25,7 @@ function recorder(settings, methods = {}) {
 
 function sql(home, statement, ...values) {
   fs.mkdirSync(join(home, "db"), { recursive: true });
-  const database = new Database(join(home, "db/msb.db"));
+  const database = openDatabase(join(home, "db/msb.db"));
   database.exec("CREATE TABLE IF NOT EXISTS sandbox (id INTEGER PRIMARY KEY, name TEXT, status TEXT, config TEXT)");
   database.exec("CREATE TABLE IF NOT EXISTS run (id INTEGER PRIMARY KEY, sandbox_id, pid, terminated_at)");
   database.prepare(statement).run(...values);
