@@ -4,6 +4,7 @@ import { explained, hasCode, shareCallingThread } from "../sdk/index.js";
 import { registerCat } from "./commands/cat.js";
 import { registerCreate } from "./commands/create.js";
 import { registerDiff } from "./commands/diff.js";
+import { registerDoctor } from "./commands/doctor.js";
 import { registerEnsure } from "./commands/ensure.js";
 import { registerFiles } from "./commands/files.js";
 import { registerInspect } from "./commands/inspect.js";
@@ -45,6 +46,7 @@ const COMMANDS = [
   registerEnsure,
   registerWorkspace,
   registerServe,
+  registerDoctor,
 ];
 
 const program = acceptLogLevels(new Command("msbsnap"))

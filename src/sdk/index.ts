@@ -18,6 +18,7 @@ export { RuntimeMissingError } from "../msb/runtime-errors.js";
 export { Sandbox } from "./sandbox.js";
 export type { SandboxBuilder, SandboxHandle, SandboxPage } from "./sandbox-types.js";
 export * from "./contents.js";
+export * from "./doctor.js";
 export * from "./profiles.js";
 export * from "./remotes.js";
 export * from "./workspaces.js";
