@@ -4,10 +4,11 @@ import { type Batch, isCoarse, type Placed } from "./batch.js";
 import { DirectWriter } from "./direct.js";
 import type { Disk, FileRef } from "./disk.js";
 import { PRIVATE_FILE, whileSyncing } from "./durable.js";
-import { type Extent, subtract, unite } from "./extents.js";
+import { endOf, type Extent, subtract, unite } from "./extents.js";
 import { handOver } from "./owner.js";
 import { tooLarge } from "./refusals.js";
 import { cloneToPath, FILLS_HOLES, punchHole, reflink } from "./system.js";
+import { BLOCK } from "./units.js";
 import type { Output } from "./write.js";
 
 /** A new sparse file, as its owner has it. */
@@ -53,13 +54,20 @@ export async function withOutput<Result>(
     return await whileSyncing(handle, async () => {
       const result = await fill({ output, finishBatch });
       // These ranges read as zeros already, so a filesystem that has no holes may refuse.
-      if (FILLS_HOLES) await punch(unite(zeros)).catch(() => {});
+      if (FILLS_HOLES) await punch(unite(zeros).flatMap(wholeBlocksIn)).catch(() => {});
       return result;
     });
   } finally {
     isOpen = false;
     await Promise.all([direct?.close(), handle.close()]);
   }
+}
+
+/** Clearing part of a block is a write, which would fill the hole before it again. */
+function wholeBlocksIn(extent: Extent): Extent[] {
+  const offset = Math.ceil(extent.offset / BLOCK) * BLOCK;
+  const length = Math.floor(endOf(extent) / BLOCK) * BLOCK - offset;
+  return length > 0 ? [{ offset, length }] : [];
 }
 
 /** The raw file under `disk`, if there is one whose extents a copy could share. */

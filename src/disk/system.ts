@@ -1,9 +1,9 @@
 // The system calls that Node lacks, and all that differs between Linux and macOS. No Mac has run the macOS branches.
 import { closeSync, constants, fchownSync, fstatSync, ftruncateSync, writeSync } from "node:fs";
-import { createRequire } from "node:module";
 import { constants as osConstants } from "node:os";
 import { getSystemErrorMap } from "node:util";
 import type Koffi from "koffi";
+import { loadKoffi } from "./native.js";
 import { BLOCK } from "./units.js";
 
 const isMac = process.platform === "darwin";
@@ -37,7 +37,7 @@ let loaded: { koffi: typeof Koffi; libc: ReturnType<typeof Koffi.load> } | undef
 /** Loaded on first use: listing and opening snapshots need none of it. */
 function native(): NonNullable<typeof loaded> {
   if (!loaded) {
-    const koffi: typeof Koffi = createRequire(import.meta.filename)("koffi");
+    const koffi = loadKoffi();
     loaded = { koffi, libc: koffi.load(null) };
   }
   return loaded;

@@ -34,6 +34,7 @@ export async function runChecks(home: Home, signal?: AbortSignal): Promise<Docto
   };
   await run("system calls", checkSystemCalls);
   await run("blake3", checkBlake3);
+  await run("zstd", checkZstd);
   await run("sqlite", checkSqlite);
   // Even a staging folder needs them, and one made without would stay.
   if (checks[0]?.status === "failed") return checks;
@@ -96,6 +97,11 @@ async function checkBlake3(): Promise<Finding> {
   const hash = Buffer.from(blake3(Buffer.alloc(0)), "base64url").toString("hex");
   insist(hash.startsWith(EMPTY_BLAKE3), "it gives a wrong hash");
   return ok("it gives a known hash");
+}
+
+async function checkZstd(): Promise<Finding> {
+  (await import("../../../archive/libzstd.js")).loadZstd();
+  return ok("it loads");
 }
 
 async function checkSqlite(): Promise<Finding> {
@@ -162,7 +168,7 @@ async function checkRoundTrip(newPath: () => string, signal?: AbortSignal): Prom
   const loaded = await (await operations.load()).load(to, archive, undefined, { signal });
   await (await operations.verify()).verify(to, loaded, { signal });
   insist(readFileSync(join(loaded.reference, PAYLOAD_FILE)).equals(sample), "the disk came back changed");
-  return ok("create, save with zstd, load and verify give the same bytes");
+  return ok("create, save, load and verify give the same bytes");
 }
 
 function scratchHome(root: string): Home {

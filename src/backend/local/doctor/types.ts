@@ -3,6 +3,7 @@ export interface DoctorCheck {
   readonly name:
     | "system calls"
     | "blake3"
+    | "zstd"
     | "sqlite"
     | "writing"
     | "locks"
