@@ -20,6 +20,11 @@ export interface CachedFile {
   readonly remembered: string | null;
 }
 
+export interface CachedImage {
+  readonly image: Image;
+  readonly files: readonly CachedFile[];
+}
+
 /** Null if it is absent. */
 export function cachedFile(home: Home, file: string): CachedFile | null {
   const path = join(home.cache, file);

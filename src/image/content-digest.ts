@@ -3,7 +3,7 @@ import { sha256Of } from "../artifact/digest.js";
 import type { Home } from "../msb/home.js";
 import type { Image } from "../msb/images.js";
 import type { OperationOptions } from "../progress.js";
-import { type CachedFile, hashOf } from "./cached-file.js";
+import { type CachedImage, hashOf } from "./cached-file.js";
 import { rememberHash } from "./hashes.js";
 
 /** `files` has the SHA-256 of each, by its path in the cache. */
@@ -11,18 +11,20 @@ export function contentDigestOf(image: Image, files: ReadonlyMap<string, { reado
   return sha256Of([sha256Of(image.metadata), ...image.objects.map((file) => files.get(file)?.sha)].join("\n"));
 }
 
-/** Of a cached image as it was when first read, which for some of its files may be now. */
+/**
+ * Of a cached image as it was when first read, which for some of its files may be now.
+ * Their hashes are then remembered, unless `elsewhere`, the digest of another copy, casts doubt on them.
+ */
 export async function contentDigestIn(
   home: Home,
-  image: Image,
-  files: readonly CachedFile[],
+  { image, files }: CachedImage,
+  elsewhere: string | null,
   options: OperationOptions,
 ): Promise<string> {
-  const hashes = new Map<string, { sha: string }>();
-  for (const cached of files) {
-    const sha = cached.remembered ?? (await hashOf(cached, options));
-    if (cached.remembered === null) await rememberHash(home, cached.file, cached.stats, sha);
-    hashes.set(cached.file, { sha });
-  }
-  return contentDigestOf(image, hashes);
+  const hashed = [];
+  for (const cached of files) hashed.push({ ...cached, sha: cached.remembered ?? (await hashOf(cached, options)) });
+  const digest = contentDigestOf(image, new Map(hashed.map((each) => [each.file, each])));
+  if (digest !== (elsewhere ?? digest)) return digest;
+  for (const { file, stats, sha, remembered } of hashed) if (!remembered) await rememberHash(home, file, stats, sha);
+  return digest;
 }

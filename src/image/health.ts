@@ -4,7 +4,7 @@ import type { Home } from "../msb/home.js";
 import { type Image, knownImages, pinned } from "../msb/images.js";
 import { hasRightVmdk } from "../msb/vmdk.js";
 import type { OperationOptions } from "../progress.js";
-import { type CachedFile, cachedFilesOf, CHANGED, hashOf, malformedAmong } from "./cached-file.js";
+import { type CachedImage, cachedFilesOf, CHANGED, hashOf, malformedAmong } from "./cached-file.js";
 
 export type ImageId = Manifest["image"];
 
@@ -34,7 +34,7 @@ export class ImageHealth {
   }
 
   /** Null unless all its files are there. */
-  find({ manifestDigest }: ImageId): { image: Image; files: CachedFile[] } | null {
+  find({ manifestDigest }: ImageId): CachedImage | null {
     const image = this.#images.get(manifestDigest);
     const files = image && cachedFilesOf(this.home, image);
     return image && files ? { image, files } : null;

@@ -11,7 +11,7 @@ export async function reindexImages(home: Home): Promise<void> {
     const files = cachedFilesOf(home, image);
     if (!files || malformedAmong(image, files)) continue;
     await mendVmdk(home, image);
-    await contentDigestIn(home, image, files, {});
+    await contentDigestIn(home, { image, files }, null, {});
   }
   await forgetAbsent(home);
 }

@@ -13,7 +13,12 @@ const MAX_RECORD_BYTES = 64 << 10;
 const archive = { archive: v.pipe(v.string(), v.regex(/^archives\/[\w-][\w.-]*$/)), bytes: Size };
 const SCHEMAS = {
   names: v.object({ digest: Sha256 }),
-  images: v.object({ digest: Sha256, ...archive }),
+  images: v.object({
+    digest: Sha256,
+    /** The digest of all its bytes. Older records have none. */
+    content: v.optional(Sha256),
+    ...archive,
+  }),
   snapshots: v.object({
     digest: Sha256,
     /** The name that it was first pushed under. */
@@ -106,6 +111,18 @@ export async function chainOf(
       throw new SnapshotIntegrityError(`${problem}, which depends on it`, REPAIR_HINT);
     if (await isAtHand?.(base)) return chain;
     link = base;
+  }
+}
+
+/** Says which object a damaged archive is. */
+export async function withArchive<Result>(store: Store, { archive: key }: Stored, read: () => Promise<Result>): Promise<Result> {
+  try {
+    return await read();
+  } catch (error) {
+    const where = `${store.location}/`;
+    if (!(error instanceof SnapshotIntegrityError) || error.message.startsWith(where)) throw error;
+    const problem = error.message.slice(0, -`. ${error.hint}`.length);
+    throw new SnapshotIntegrityError(`${where}${key}: ${problem}`, REPAIR_HINT, { cause: error });
   }
 }
 

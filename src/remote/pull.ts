@@ -1,90 +1,131 @@
 import { dirname, join } from "node:path";
-import { contentsOf } from "../archive/contents.js";
-import { imagesOf } from "../archive/proof.js";
-import { receive, type ReceivePlan } from "../archive/receive.js";
+import type { Contents } from "../archive/contents.js";
 import { hexOf } from "../artifact/digest.js";
 import type { Summary } from "../artifact/directory.js";
+import type { Manifest } from "../artifact/manifest.js";
 import { checkNewName } from "../artifact/names.js";
 import type { SnapshotRecord } from "../backend/backend.js";
 import { gather } from "../backend/local/cargo.js";
-import type { ArchiveInput } from "../backend/local/contract.js";
-import { checkExpected, parseExpected } from "../backend/local/expect.js";
-import { planImage } from "../backend/local/install-image.js";
+import { checkCovered, checkExpected, parseExpected, type Pin } from "../backend/local/expect.js";
 import { load } from "../backend/local/load.js";
 import { survey } from "../backend/local/portable.js";
 import { recordOf, titleOf } from "../backend/record.js";
-import { alreadyExists, occupantOf, withStoreLock } from "../backend/local/store.js";
+import { alreadyExists, occupantOf } from "../backend/local/store.js";
+import type { Disk } from "../disk/disk.js";
 import { withLock } from "../disk/lock.js";
 import { withSources } from "../disk/source-file.js";
-import { withStaging } from "../disk/staging.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { canonicalPath } from "../index/places.js";
 import { loadCatalog } from "../index/refresh.js";
 import type { Home } from "../msb/home.js";
-import { cachedImages } from "../msb/images.js";
 import type { OperationOptions } from "../progress.js";
-import {
-  chainOf,
-  checkArchive,
-  readRecord,
-  type RemoteSnapshot,
-  REPAIR_HINT,
-  type Stored,
-  unlessDamaged,
-} from "./layout.js";
+import { chainOf, type RemoteSnapshot, REPAIR_HINT, unlessDamaged, withArchive } from "./layout.js";
 import { withStore } from "./location.js";
 import { lookUp } from "./look-up.js";
+import { claimedContent, ImagePull } from "./pull-image.js";
+import { pushDigestOf } from "./push-digest.js";
+import { withRebuilt } from "./rebuild.js";
 import type { Store } from "./store.js";
 import type { PullOptions } from "./types.js";
+import { markUsed } from "./used.js";
+
+/** What the expected digest pins. `image` is a content digest. */
+interface Pinned {
+  readonly pin: Pin;
+  readonly image: string | null;
+}
 
 export function pull(home: Home, remote: string, reference: string, options: PullOptions): Promise<SnapshotRecord> {
   return withStore(remote, options.signal, async (store) => {
     if (options.name !== undefined) checkNewName(options.name);
     const expected = parseExpected(options.expect);
     const { record, name } = await lookUp(store, reference);
-    checkExpected(expected, record.digest);
+    const pinned = await pinnedBy(expected, store, { ...record, name: name ?? record.name }, options);
     // Callers in one home share one download. Lock files are never deleted, so there are only 256.
     const lock = join(home.state, "pulls", `${hexOf(record.digest).slice(0, 2)}.lock`);
-    const work = (): Promise<SnapshotRecord> => new Pull(home, store, options).run(record, options.name ?? name);
-    return withLock(lock, work, { signal: options.signal });
+    const work = (): Promise<SnapshotRecord> =>
+      new Pull(home, store, pinned, options).run(record, options.name ?? name);
+    const pulled = await withLock(lock, work, { signal: options.signal });
+    await markUsed(home, store.location);
+    return pulled;
   });
 }
 
-/** Data comes before what points to it: the image, each base, and last the snapshot. */
+/** Fails unless the remote's records claim what was expected. The bytes are held to those claims as they arrive. */
+async function pinnedBy(
+  expected: string | null,
+  store: Store,
+  record: RemoteSnapshot,
+  options: OperationOptions,
+): Promise<Pinned> {
+  const withoutImage = pushDigestOf({ ...record, image: null });
+  const leavesImageOut = [null, record.digest, withoutImage].includes(expected);
+  const image = leavesImageOut ? null : await claimedContent(store, record.image.manifestDigest, options);
+  return { pin: checkExpected(expected, record.digest, pushDigestOf({ ...record, image })), image };
+}
+
+/** Data comes before what points to it: each base, the image, and last the snapshot. */
 class Pull {
   readonly #notes: string[] = [];
   readonly #operation: OperationOptions;
+  readonly #allowUnrecorded: boolean;
+  readonly #image: ImagePull | null;
 
   constructor(
     private readonly home: Home,
     private readonly store: Store,
+    private readonly pinned: Pinned,
     private readonly options: PullOptions,
   ) {
     this.#operation = { signal: options.signal, onProgress: options.onProgress };
+    this.#allowUnrecorded = pinned.pin === null || options.allowUnrecorded === true;
+    const terms = { pinned: pinned.image, allowUnrecorded: this.#allowUnrecorded };
+    this.#image = options.image === false ? null : new ImagePull(home, store, terms, this.#operation);
   }
 
   /** With no name `asked` for, a copy under any name will do. */
   async run(head: RemoteSnapshot, asked: string | null): Promise<SnapshotRecord> {
-    const { store, options } = this;
+    const { home, store } = this;
     const copies = await this.#copiesOf(head);
     const copy = copies.find((each) => asked === null || each.name === asked);
     const name = copy ? null : (asked ?? head.name);
     if (name !== null) this.#checkFree(name);
 
-    const isHere = copy !== undefined && (await this.#hasDisk(copy, head));
-    const chain = isHere ? [] : await chainOf(store, head, (base) => this.#hasBase(base));
-    if (options.image !== false) await this.#getImage(head.image);
-    if (isHere) return { ...recordOf(copy), notes: [...this.#notes, `${titleOf(copy)} was here already`] };
+    if (copy && (await this.#hasDisk(copy, head))) {
+      await this.#getImage(copy.manifest as Manifest);
+      return { ...recordOf(copy), notes: [...this.#notes, `${titleOf(copy)} was here already`] };
+    }
+    const ancestors = (await chainOf(store, head, (base) => this.#hasBase(base))).slice(0, -1);
+    // Only to fail before the download: the record's word for the image installs nothing.
+    await this.#image?.source(head.image);
 
-    for (const base of chain.slice(0, -1)) {
-      // A damaged copy is repaired where it is. A new one takes no name, which could be another snapshot's.
-      const folder = dirname(canonicalPath(this.home, join(this.home.snapshots, hexOf(base.digest))));
-      const repairs = (await this.#copiesOf(base)).some(({ path }) => dirname(path) === folder);
-      const { notes = [] } = await this.#load(base, repairs ? undefined : hexOf(base.digest));
+    // Which ancestors a delta needs is the remote's choice, so no digest covers them.
+    for (const base of this.#allowUnrecorded ? ancestors : []) {
+      const { notes = [] } = await this.#load(base, await this.#nameless(base));
       this.#notes.push(`pulled its ancestor ${base.digest}, since it is stored as a delta`, ...notes);
     }
-    const loaded = await this.#load(head, asked ?? name ?? undefined);
+    const headName = asked ?? name ?? (await this.#nameless(head));
+    const loaded = await withRebuilt(home, store, this.#allowUnrecorded ? [] : ancestors, this.#operation, (base) =>
+      this.#load(head, headName, base, (manifest) => this.#admitHead(manifest)),
+    );
     return { ...loaded, notes: [...this.#notes, ...(loaded.notes ?? [])] };
+  }
+
+  /** A damaged copy is repaired where it is. A new one takes no name from its archive, which could be another snapshot's. */
+  async #nameless(record: RemoteSnapshot): Promise<string | undefined> {
+    const hex = hexOf(record.digest);
+    const folder = dirname(canonicalPath(this.home, join(this.home.snapshots, hex)));
+    return (await this.#copiesOf(record)).some(({ path }) => dirname(path) === folder) ? undefined : hex;
+  }
+
+  async #admitHead(manifest: Manifest): Promise<void> {
+    if (this.pinned.pin === "snapshot" && manifest.layers.some((layer) => !layer.integrity))
+      checkCovered([`the disk of ${manifest.digest}, which has no recorded hash`], this.options);
+    await this.#getImage(manifest);
+  }
+
+  async #getImage({ image }: Manifest): Promise<void> {
+    this.#notes.push(...((await this.#image?.get(image)) ?? []));
   }
 
   /** `load` would find this out too, but only after the download. */
@@ -115,52 +156,26 @@ class Pull {
     if (surveyed?.root === root) return true;
     if (!surveyed || this.options.force) return false;
     throw new SnapshotIntegrityError(
-      `${copy.path} has another disk than was pushed under its digest, and no hash is recorded to say which is right`,
+      `${copy.path} has another disk than was pushed under its digest, and its descriptor has no hash to say which is right`,
       "Take the remote's with --force.",
     );
   }
 
-  #load(record: RemoteSnapshot, name: string | undefined): Promise<SnapshotRecord> {
-    const { force } = this.options;
-    return this.#withArchive(record, (archive) =>
-      load(this.home, archive, undefined, { ...this.#operation, name, force, expect: record.digest }),
-    );
-  }
-
-  async #getImage({ ref, manifestDigest }: RemoteSnapshot["image"]): Promise<void> {
+  /** `beforeInstalling` gets the descriptor once the archive has passed every check. */
+  #load(
+    record: RemoteSnapshot,
+    name: string | undefined,
+    base?: Disk,
+    beforeInstalling?: (manifest: Manifest) => Promise<void>,
+  ): Promise<SnapshotRecord> {
     const { home, store } = this;
-    if (cachedImages(home).has(manifestDigest)) return;
-    const record = await readRecord(store, "images", manifestDigest);
-    if (!record) {
-      this.#notes.push(`its image ${ref} is neither here nor on the remote: get it before booting`);
-      return;
-    }
-    await checkArchive(store, record);
-    await withStaging(home.cache, async (staging) => {
-      const plan: ReceivePlan = {
-        phase: "loading",
-        hashes: "none",
-        destination: async (kind) => (kind === "image-object" ? staging.newPath() : null),
-        deltaBase: async () => null,
-      };
-      const install = await this.#withArchive(record, async (archive) => {
-        const contents = contentsOf(await receive(archive, plan, this.#operation));
-        const image = imagesOf(contents).find((each) => each.manifestDigest === manifestDigest);
-        if (!image) throw new SnapshotIntegrityError(`The archive lacks the image ${manifestDigest}`, REPAIR_HINT);
-        return planImage(home, { ...image, ref }, contents.imageFiles, this.#operation);
-      });
-      this.#notes.push(await withStoreLock(home, this.options.signal, install));
-    });
-  }
-
-  /** Says which object a damaged archive is. */
-  async #withArchive<Result>({ archive }: Stored, read: (input: ArchiveInput) => Promise<Result>): Promise<Result> {
-    try {
-      return await read(this.store.download(archive));
-    } catch (error) {
-      if (!(error instanceof SnapshotIntegrityError)) throw error;
-      const problem = error.message.slice(0, -`. ${error.hint}`.length);
-      throw new SnapshotIntegrityError(`${this.store.location}/${archive}: ${problem}`, REPAIR_HINT, { cause: error });
-    }
+    const admit = async ({ snapshots: [snapshot, ...others], imageFiles }: Contents): Promise<void> => {
+      if (!snapshot || others.length > 0 || imageFiles.size > 0)
+        throw new SnapshotIntegrityError("The archive holds more than the one snapshot", REPAIR_HINT);
+      await beforeInstalling?.(snapshot.manifest);
+    };
+    const { digest: expect, root } = record;
+    const options = { ...this.#operation, name, force: this.options.force, expect, root, base, admit };
+    return withArchive(store, record, () => load(home, store.download(record.archive), undefined, options));
   }
 }

@@ -1,5 +1,3 @@
-import { statSync } from "node:fs";
-import { join } from "node:path";
 import type { Summary } from "../artifact/directory.js";
 import { checkNewName } from "../artifact/names.js";
 import type { Target } from "../backend/backend.js";
@@ -10,9 +8,10 @@ import { resolveSound } from "../backend/local/resolve.js";
 import { save } from "../backend/local/save.js";
 import { withSources } from "../disk/source-file.js";
 import { SnapshotAlreadyExistsError, SnapshotIntegrityError } from "../errors.js";
+import { contentDigestIn } from "../image/content-digest.js";
+import { ImageHealth, type ImageId } from "../image/health.js";
 import { loadCatalog } from "../index/refresh.js";
 import type { Home } from "../msb/home.js";
-import { cachedImages } from "../msb/images.js";
 import {
   chainOf,
   checkArchive,
@@ -25,17 +24,22 @@ import {
   writeRecord,
 } from "./layout.js";
 import { withStore } from "./location.js";
+import { pushDigestOf } from "./push-digest.js";
 import type { Store } from "./store.js";
 import type { PushOptions, PushResult } from "./types.js";
+import { checkMounted, markUsed } from "./used.js";
 
 /** A pull into an empty home rebuilds a whole disk for each delta on the way. */
 const MAX_DELTAS_IN_A_ROW = 3;
 const MAX_ANCESTORS_TRIED = 32;
 
 export function push(home: Home, target: Target, remote: string, options: PushOptions): Promise<PushResult> {
-  return withStore(remote, options.signal, async (store) =>
-    new Push(home, await resolveSound(home, target), store, options).run(),
-  );
+  return withStore(remote, options.signal, async (store) => {
+    if (!options.create) checkMounted(home, store.location);
+    const result = await new Push(home, await resolveSound(home, target), store, options).run();
+    await markUsed(home, store.location);
+    return result;
+  });
 }
 
 /** Data comes before what points to it: the image, the snapshot, and last the name. */
@@ -67,11 +71,11 @@ class Push {
     // Not even `resend` replaces it: other snapshots may be stored as deltas against that disk.
     if (root !== ((found.sound ?? found.old)?.root ?? root)) {
       throw new SnapshotIntegrityError(
-        `${store.location} has ${digest} with another disk, and no hash is recorded to say which is right`,
+        `${store.location} has ${digest} with another disk, and its descriptor has no hash to say which is right`,
         "Take the remote's with `msbsnap pull --force`, or push to another remote.",
       );
     }
-    if (options.image !== false) await this.#sendImage(image);
+    const content = options.image === false ? null : await this.#sendImage(image);
     const record = found.sound ?? (await this.#sendSnapshot({ digest, name, root, image }, cargo.bytes, found));
 
     options.signal?.throwIfAborted();
@@ -82,6 +86,7 @@ class Push {
     const kind = record.base ? "delta" : "whole";
     return {
       digest,
+      archiveDigest: pushDigestOf({ digest, root, name, image: content }),
       name,
       remote: store.location,
       sent: found.sound ? "nothing" : kind,
@@ -134,19 +139,38 @@ class Push {
     }
   }
 
-  /** Once for all the snapshots that use it. An archive has to hold a snapshot: a delta against itself takes no room. */
-  async #sendImage({ ref, manifestDigest: digest }: RemoteSnapshot["image"]): Promise<void> {
-    const image = cachedImages(this.home).get(digest);
-    if (!image) {
-      if (await unlessDamaged(readRecord(this.store, "images", digest))) return;
-      this.#notes.push(`its image ${ref} is not in the cache, so a host that pulls it has to get that elsewhere`);
-      return;
+  /** Once for all the snapshots that use it. Gives its content digest, if this home can vouch for the remote's copy. */
+  async #sendImage(id: ImageId): Promise<string | null> {
+    const { ref, manifestDigest: digest } = id;
+    const health = new ImageHealth(this.home);
+    // Looked at anew each time, since an upload remembers hashes.
+    const contentHere = async (elsewhere: string | null): Promise<string | null> => {
+      const cached = health.quickFault(id)?.kind === "damaged" ? null : health.find(id);
+      return cached && contentDigestIn(this.home, cached, elsewhere, this.#operation);
+    };
+    const files = health.find(id)?.files;
+    let record: RecordOf<"images"> | null;
+    if (files) {
+      const found = await this.#find("images", digest, (each) => checkArchive(this.store, each));
+      record = found.sound;
+      if (!record) {
+        // An archive has to hold a snapshot: a delta against itself takes no room.
+        const bytes = files.reduce((sum, { stats }) => sum + Number(stats.size), 0);
+        const archive = await this.#upload("images", digest, bytes, { withImage: true, since: recordOf(this.snapshot) });
+        record = await this.#commit("images", { digest, content: (await contentHere(null)) ?? undefined, ...archive }, found);
+      }
+    } else {
+      record = await unlessDamaged(readRecord(this.store, "images", digest));
     }
-    const found = await this.#find("images", digest, (record) => checkArchive(this.store, record));
-    if (found.sound) return;
-    const bytes = image.objects.reduce((sum, file) => sum + statSync(join(this.home.cache, file)).size, 0);
-    const archive = await this.#upload("images", digest, bytes, { withImage: true, since: recordOf(this.snapshot) });
-    await this.#commit("images", { digest, ...archive }, found);
+    if (!record) {
+      this.#notes.push(`its image ${ref} is not in the cache, so a host that pulls it has to get that elsewhere`);
+      return null;
+    }
+    const content = await contentHere(record.content ?? null);
+    if (content !== null && content === (record.content ?? content)) return content;
+    const reason = content ? "the remote's copy differs from this cache's" : "this cache has no sound copy";
+    this.#notes.push(`the archive digest does not cover its image ${ref}: ${reason}`);
+    return null;
   }
 
   async #sendSnapshot(

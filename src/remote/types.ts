@@ -9,11 +9,15 @@ export interface PushOptions extends OperationOptions {
   image?: boolean;
   /** Send a whole archive, and the image, even if the remote has them. This repairs a damaged remote. */
   resend?: boolean;
+  /** Make a folder remote even where its parent is absent, or where this home has used one that is now gone. */
+  create?: boolean;
 }
 
 export interface PushResult {
   /** Its digest on the remote, which is new if the snapshot was converted. */
   readonly digest: string;
+  /** Pins all that a pull of it installs: its descriptor, its disk, its name and the files of its image. */
+  readonly archiveDigest: string;
   readonly name: string | null;
   readonly remote: string;
   /** What was sent of the snapshot. `nothing`: the remote had it. */
@@ -32,6 +36,8 @@ export interface PullOptions extends OperationOptions {
   force?: boolean;
   /** False leaves the base image out. */
   image?: boolean;
-  /** Refuse the snapshot unless this is its digest. */
+  /** Refuse the snapshot unless this is the `archiveDigest` that `push` gave, or its own digest. */
   expect?: string;
+  /** Also install a disk, an image or an ancestor that the expected digest does not cover. */
+  allowUnrecorded?: boolean;
 }

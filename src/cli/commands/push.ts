@@ -13,13 +13,14 @@ export function registerPush(program: Command): void {
     .option("-f, --force", "take the name from a different snapshot")
     .option("--no-image", "leave the base image out")
     .option("--resend", "send it whole even if the remote has it, to repair damage")
+    .option("--create", "start a folder remote even if its parent is absent, or an earlier one there is gone")
     .action(async (reference: string, remote: string, options: PushOptions) => {
       const session = sessionFor(options);
       const result = await push(reference, remote, { ...options, ...session });
       for (const text of result.notes) session.note(`note: ${text}`);
-      if (!session.json) session.note(summaryOf(result));
-      const { bytesSent, ...rest } = result;
-      session.print({ ...rest, bytes_sent: bytesSent }, [result.digest]);
+      if (!session.json) for (const line of [summaryOf(result), `archive digest: ${result.archiveDigest}`]) session.note(line);
+      const { archiveDigest, bytesSent, ...rest } = result;
+      session.print({ ...rest, archive_digest: archiveDigest, bytes_sent: bytesSent }, [result.digest]);
     });
 }
 
