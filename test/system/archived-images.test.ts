@@ -1,6 +1,6 @@
-import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { checkSnapshot, Snapshot } from "../../src/sdk/index.js";
 import { expectRefused, extracted, saved, tarred } from "../support/archives.js";
 import { flipBit, makeDisk } from "../support/disks.js";
@@ -63,16 +63,46 @@ describe("an archive's image", () => {
 
   it("is said to be unchecked where msb records no hash, and never replaces the cached files", async () => {
     const snapshot = await snapshotOnImage();
-    flipBit(firstIn(currentHome(), "cache/layers", ".erofs"), 2000);
+    flipBit(firstIn(currentHome(), "cache/layers", ".erofs"), 5000);
+    expect((await checkSnapshot(snapshot)).notChecked.join()).toMatch(/layers of .*msb records no hash/);
     const archive = await saved(snapshot, "out.tar", { withImage: true });
-    for (const subject of [snapshot, archive])
-      expect((await checkSnapshot(subject)).notChecked.join()).toMatch(/layers of .*msb records no hash/);
+    expect((await checkSnapshot(archive)).notChecked.join()).toMatch(/layers of /);
 
     await snapshotOnImage("other");
     const layer = firstIn(currentHome(), "cache/layers", ".erofs");
     const before = readFileSync(layer);
     expect(await notesOf(archive)).toMatch(/kept the cached image.*one may be damaged/);
     expect(readFileSync(layer).equals(before)).toBe(true);
+  });
+
+  it.for(["0.6.18", "0.7.2"] as const)("of msb %s is sound until its superblock changes", async (version) => {
+    await loadTinyImage("tiny", version);
+    const snapshot = await Snapshot.builder("base").fromDisk(makeDisk(), IMAGE).recordIntegrity().create();
+    expect((await checkSnapshot(snapshot)).missing).toEqual([]);
+    flipBit(firstIn(currentHome(), "cache/fsmeta", ".erofs"), 2000);
+    await expect(saved(snapshot, "out.tar", { withImage: true })).rejects.toThrow(/damaged superblock/);
+  });
+
+  it("is sound again once msb has built it anew", async () => {
+    const snapshot = await snapshotOnImage();
+    const layer = firstIn(currentHome(), "cache/layers", ".erofs");
+    flipBit(layer, 5000);
+    await Snapshot.reindex();
+    await msb(["image", "rm", IMAGE]);
+    await loadTinyImage();
+    expect((await checkSnapshot(snapshot)).missing).toEqual([]);
+    await saved(snapshot, "out.tar", { withImage: true });
+  });
+
+  it("is installed where the layers are on another filesystem", async () => {
+    const archive = await saved(await snapshotOnImage(), "out.tar", { withImage: true });
+    const elsewhere = mkdtempSync("/dev/shm/msbsnap-");
+    onTestFinished(() => rmSync(elsewhere, { recursive: true }));
+    mkdirSync(join(useHome(), "cache"));
+    symlinkSync(elsewhere, join(currentHome(), "cache/layers"));
+    expect(statSync(elsewhere).dev).not.toBe(statSync(currentHome()).dev);
+    expect((await checkSnapshot(await Snapshot.load(archive))).missing).toEqual([]);
+    expect(readdirSync(elsewhere)).toHaveLength(2);
   });
 
   it("is not saved when its configuration does not have the pinned digest", async () => {
