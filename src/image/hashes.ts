@@ -6,7 +6,8 @@ import * as v from "valibot";
 import { Sha256 } from "../artifact/schemas.js";
 import { visibleIn } from "../disk/folder.js";
 import { replaceFile } from "../disk/staging.js";
-import { parseJson, validated } from "../json.js";
+import { UnsupportedError } from "../errors.js";
+import { parseVersioned } from "../json.js";
 import type { Home } from "../msb/home.js";
 
 const VERSION = 1;
@@ -55,9 +56,8 @@ function identityOf({ ino, birthtimeNs, size, mtimeNs }: BigIntStats): Omit<Hash
 /** One that cannot be read proves nothing, and its file counts as never seen. */
 function readRecord(path: string): HashRecord | "newer" | null {
   try {
-    const json = validated(v.looseObject({ version: v.number() }), parseJson(readFileSync(path)));
-    return json.version > VERSION ? "newer" : validated(RecordSchema, json);
-  } catch {
-    return null;
+    return parseVersioned(RecordSchema, readFileSync(path), VERSION, path);
+  } catch (error) {
+    return error instanceof UnsupportedError ? "newer" : null;
   }
 }

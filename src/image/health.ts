@@ -1,5 +1,6 @@
 // Says what is wrong with a snapshot's image. Nothing here writes.
 import type { Manifest } from "../artifact/manifest.js";
+import { hasCode } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { type Image, knownImages, pinned } from "../msb/images.js";
 import { hasRightVmdk } from "../msb/vmdk.js";
@@ -10,7 +11,7 @@ export type ImageId = Manifest["image"];
 
 export interface ImageFault {
   /** `misplaced`: its files are sound, but its VMDK does not lead to them. */
-  readonly kind: "missing" | "damaged" | "misplaced";
+  readonly kind: "missing" | "damaged" | "unreadable" | "misplaced";
   /** A sentence without its full stop. */
   readonly problem: string;
   /** The next step, as a sentence. */
@@ -42,6 +43,16 @@ export class ImageHealth {
 
   /** What shows without hashing anything. */
   quickFault(id: ImageId): ImageFault | null {
+    try {
+      return this.#visibleFault(id);
+    } catch (error) {
+      if (!hasCode(error, "EACCES", "EPERM")) throw error;
+      const problem = `The ${titleOf(id)} cannot be read: ${(error as Error).message}`;
+      return { kind: "unreadable", problem, hint: "Check the owner and permissions of that path." };
+    }
+  }
+
+  #visibleFault(id: ImageId): ImageFault | null {
     const found = this.find(id);
     if (!found) return missingImage(this.home, id);
     const malformed = malformedAmong(found.image, found.files);
@@ -57,7 +68,7 @@ export class ImageHealth {
   /** Also reads each file whose hash is remembered. */
   async fault(id: ImageId, options: OperationOptions): Promise<ImageFault | null> {
     const quick = this.quickFault(id);
-    if (quick && quick.kind !== "misplaced") return quick;
+    if (!hasSoundFiles(quick)) return quick;
     for (const file of this.find(id)?.files ?? []) {
       if (file.remembered === null) continue;
       if (!this.#hashes.has(file.path)) this.#hashes.set(file.path, await hashOf(file, options));
@@ -82,6 +93,10 @@ export class ImageHealth {
       missing: [],
     };
   }
+}
+
+export function hasSoundFiles(fault: ImageFault | null): boolean {
+  return fault === null || fault.kind === "misplaced";
 }
 
 export function missingImage(home: Home, id: ImageId): ImageFault {

@@ -73,23 +73,6 @@ export function knownImages(home: Home): Map<string, Image> {
   return new Map(images.map((image) => [image.manifestDigest, image]));
 }
 
-/** Those that have all their files. */
-export function cachedImages(home: Home): Map<string, Image> {
-  const whole = [...knownImages(home).values()].filter((image) =>
-    image.objects.every((file) => existsSync(join(home.cache, file))),
-  );
-  return new Map(whole.map((image) => [image.manifestDigest, image]));
-}
-
-export function requireImage(home: Home, { ref, manifestDigest }: Manifest["image"]): Image {
-  const image = cachedImages(home).get(manifestDigest);
-  if (image) return image;
-  throw new ImageNotFoundError(
-    `The base image ${ref} (${manifestDigest}) is missing from ${home.cache}`,
-    `Get it with \`msb pull ${pinned(ref, manifestDigest)}\` or \`msb load\`.`,
-  );
-}
-
 /** Reads `REF@sha256:…`, or finds the digest of a plain `REF` in the cache. */
 export function resolveImage(home: Home, reference: string): Manifest["image"] {
   const [, ref, digest] = /^([^\s@]+)(?:@(sha256:[0-9a-f]{64}))?$/.exec(reference) ?? [];

@@ -115,7 +115,11 @@ export async function chainOf(
 }
 
 /** Says which object a damaged archive is. */
-export async function withArchive<Result>(store: Store, { archive: key }: Stored, read: () => Promise<Result>): Promise<Result> {
+export async function withArchive<Result>(
+  store: Store,
+  { archive: key }: Stored,
+  read: () => Promise<Result>,
+): Promise<Result> {
   try {
     return await read();
   } catch (error) {

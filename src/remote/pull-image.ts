@@ -7,7 +7,7 @@ import { checkCovered } from "../backend/local/expect.js";
 import { withStoreLock } from "../backend/local/store.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { contentDigestIn, contentDigestOf } from "../image/content-digest.js";
-import { ImageHealth, type ImageId } from "../image/health.js";
+import { hasSoundFiles, ImageHealth, type ImageId } from "../image/health.js";
 import { ImageIntake } from "../image/incoming.js";
 import type { Home } from "../msb/home.js";
 import type { Image } from "../msb/images.js";
@@ -40,7 +40,7 @@ export class ImagePull {
   /** The record to download, if one is needed and there. Rejects if it is not whole, or may not be installed. */
   async source(id: ImageId): Promise<RemoteImage | null> {
     const fault = await this.#health.fault(id, this.operation);
-    if (!fault || fault.kind === "misplaced") return null;
+    if (fault?.kind !== "missing" && fault?.kind !== "damaged") return null;
     const record = await readRecord(this.store, "images", id.manifestDigest);
     if (!record) return null;
     if (this.terms.pinned === null) checkCovered([`the layers of image ${id.ref}`], this.terms);
@@ -53,8 +53,8 @@ export class ImagePull {
     const record = await this.source(id);
     if (record) return [await this.#install(id, record)];
     const [fault, cached] = [await this.#health.fault(id, this.operation), this.#health.find(id)];
-    if (fault?.kind === "damaged") return [`${fault.problem}, and the remote has no copy. ${fault.hint}`];
     if (!cached) return [`its image ${id.ref} is neither here nor on the remote: get it before booting`];
+    if (fault && !hasSoundFiles(fault)) return [`${fault.problem}. ${fault.hint}`];
     await mendVmdk(this.home, cached.image);
     const { pinned } = this.terms;
     if (pinned === null || pinned === (await contentDigestIn(this.home, cached, pinned, this.operation))) return [];

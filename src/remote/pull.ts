@@ -175,7 +175,9 @@ class Pull {
       await beforeInstalling?.(snapshot.manifest);
     };
     const { digest: expect, root } = record;
-    const options = { ...this.#operation, name, force: this.options.force, expect, root, base, admit };
+    // What is covered is for `admit` to judge: these are only the remote's claims.
+    const claims = { expect, root, allowUnrecorded: true };
+    const options = { ...this.#operation, ...claims, name, force: this.options.force, base, admit };
     return withArchive(store, record, () => load(home, store.download(record.archive), undefined, options));
   }
 }

@@ -9,7 +9,7 @@ import { save } from "../backend/local/save.js";
 import { withSources } from "../disk/source-file.js";
 import { SnapshotAlreadyExistsError, SnapshotIntegrityError } from "../errors.js";
 import { contentDigestIn } from "../image/content-digest.js";
-import { ImageHealth, type ImageId } from "../image/health.js";
+import { hasSoundFiles, ImageHealth, type ImageId } from "../image/health.js";
 import { loadCatalog } from "../index/refresh.js";
 import type { Home } from "../msb/home.js";
 import {
@@ -145,7 +145,7 @@ class Push {
     const health = new ImageHealth(this.home);
     // Looked at anew each time, since an upload remembers hashes.
     const contentHere = async (elsewhere: string | null): Promise<string | null> => {
-      const cached = health.quickFault(id)?.kind === "damaged" ? null : health.find(id);
+      const cached = hasSoundFiles(health.quickFault(id)) ? health.find(id) : null;
       return cached && contentDigestIn(this.home, cached, elsewhere, this.#operation);
     };
     const files = health.find(id)?.files;
@@ -156,8 +156,15 @@ class Push {
       if (!record) {
         // An archive has to hold a snapshot: a delta against itself takes no room.
         const bytes = files.reduce((sum, { stats }) => sum + Number(stats.size), 0);
-        const archive = await this.#upload("images", digest, bytes, { withImage: true, since: recordOf(this.snapshot) });
-        record = await this.#commit("images", { digest, content: (await contentHere(null)) ?? undefined, ...archive }, found);
+        const archive = await this.#upload("images", digest, bytes, {
+          withImage: true,
+          since: recordOf(this.snapshot),
+        });
+        record = await this.#commit(
+          "images",
+          { digest, content: (await contentHere(null)) ?? undefined, ...archive },
+          found,
+        );
       }
     } else {
       record = await unlessDamaged(readRecord(this.store, "images", digest));

@@ -27,7 +27,7 @@ export function withRebuilt<Result>(
         phase: "loading",
         hashes: "none",
         destination: async (kind) => (kind === "image-object" ? null : staging.newPath()),
-        deltaBase: async (delta) => disk ?? openDeltaBase(home, delta, sources, options.signal),
+        deltaBase: async (delta) => disk ?? openDeltaBase(home, delta, sources, options),
       };
       for (const link of chain) {
         disk = await withArchive(store, link, async () => {

@@ -6,7 +6,7 @@ import { replaceFile } from "../disk/staging.js";
 import { FileNotFoundError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 
-const HINT = "Check the path, and that its drive is mounted. To start a new remote there, give --create.";
+const HINT = "Check the path, and that its drive is mounted. To start a new remote there, push with --create.";
 
 /** Throws if a push would have to make more than a new remote's own folder. */
 export function checkMounted(home: Home, location: string): void {

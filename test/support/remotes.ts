@@ -228,7 +228,10 @@ export function testRemote(newRemote: () => TestRemote) {
     const { digest, name } = await Snapshot.load(fixture("0.6.18-clean.tar.zst"), undefined, { name: "real" });
     expect(await cliJson(["push", name, url])).toMatchObject({ digest, sent: "whole", base: null });
     const again = await cli(["push", name, url, "--no-image"]);
-    expect(again).toMatchObject({ stdout: `${digest}\n`, stderr: expect.stringMatching(/^real was on .* already\n$/) });
+    expect(again).toMatchObject({
+      stdout: `${digest}\n`,
+      stderr: expect.stringMatching(/^real was on .* already\narchive digest: sha256:\w{64}\n$/),
+    });
     useHome();
     expect((await cli(["pull", url, "absent"])).status).toBe(3);
     expect((await cli(["pull", url, name, "--expect", "0".repeat(64)])).status).toBe(4);

@@ -1,4 +1,14 @@
-import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join, relative } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
@@ -54,16 +64,19 @@ describe.for(MALFORMED)("a layer that is %s", ([, damage]) => {
   });
 });
 
-test.for([...MALFORMED, ["rotted", rot] as const])("a sound archive replaces a layer that is %s", async ([, damage]) => {
-  const { layer } = await homeWithImage();
-  const archive = await savedWithImage();
-  damage(layer);
-  const { ino } = statSync(layer);
-  expect(await notesOf(archive)).toMatch(/replaced the damaged layers\//);
-  expect(readFileSync(layer).equals(erofsOf("layer "))).toBe(true);
-  expect(statSync(layer).ino).not.toBe(ino);
-  expect(await missing()).toBe("");
-});
+test.for([...MALFORMED, ["rotted", rot] as const])(
+  "a sound archive replaces a layer that is %s",
+  async ([, damage]) => {
+    const { layer } = await homeWithImage();
+    const archive = await savedWithImage();
+    damage(layer);
+    const { ino } = statSync(layer);
+    expect(await notesOf(archive)).toMatch(/replaced the damaged layers\//);
+    expect(readFileSync(layer).equals(erofsOf("layer "))).toBe(true);
+    expect(statSync(layer).ino).not.toBe(ino);
+    expect(await missing()).toBe("");
+  },
+);
 
 describe("the hash of an image file", () => {
   test.for(["save", "load", "reindex"])("is remembered by %s, and then held to", async (first) => {

@@ -1,9 +1,12 @@
 // What a pull takes on a remote's word, and where a push may write.
-import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, truncateSync, writeFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
+import { sha256Of } from "../../src/artifact/digest.js";
+import { FACTS_FILE } from "../../src/artifact/file-names.js";
+import { rootOfFile } from "../../src/artifact/integrity.js";
 import { checkSnapshot, pull, push, Snapshot } from "../../src/sdk/index.js";
-import { saved } from "../support/archives.js";
+import { editJson, saved } from "../support/archives.js";
 import { diskOf, flipBit, makeSnapshot } from "../support/disks.js";
 import { currentHome, fixture, tempDir, useHome } from "../support/home.js";
 import { cacheLayeredImage, erofsOf, snapshotOnLayeredImage } from "../support/images.js";
@@ -77,6 +80,10 @@ describe("the archive digest of a push", () => {
     for (const options of [{}, { expect: pin }]) await expectNothingPulled("base", options);
     editKey(recordKey(base), { root });
     await expectNothingPulled("base", { expect: pin });
+    // Nor does it pass for the repair of a copy whose root was kept.
+    useHome(dirname(dirname(base.path)));
+    flipBit(diskOf(base), 100);
+    await expect(pull(url, "base")).rejects.toMatchObject({ code: "snapshot_integrity" });
   });
 
   test("refuses another name", async () => {
@@ -173,11 +180,30 @@ describe("the image of a pull", () => {
   });
 });
 
-test("a disk that rotted is not pushed, though its descriptor has no hash", async () => {
+test("a disk that rotted is not pushed, and is mended by a pull, though its descriptor has no hash", async () => {
   const [base] = await makeChain(1, { integrity: false });
   flipBit(diskOf(base));
   await expect(push(base, url)).rejects.toThrow(/is damaged/);
   expect(filesUnder(url)).toEqual([]);
+  flipBit(diskOf(base));
+  await push(base, url);
+  flipBit(diskOf(base));
+  expect((await pull(url, base.digest)).notes?.join()).toMatch(/replaced the damaged copy/);
+});
+
+test("a recorded SHA-256 is checked by push and by pull", async () => {
+  const [{ path }] = await makeChain(1, { integrity: false });
+  const [descriptor, disk] = ["snapshot.json", "upper.ext4"].map((file) => join(path, file));
+  rmSync(join(path, FACTS_FILE));
+  const integrity = { algorithm: "sha256", digest: sha256Of(readFileSync(disk)) };
+  editJson(descriptor, (json) => (json.state.upper.integrity = integrity));
+  const { digest } = await push(path, url);
+  flipBit(disk);
+  await expect(push(path, folderRemote().url)).rejects.toThrow(/is damaged/);
+
+  swapArchive(recordKey({ digest }), await saved(path, "out.tar.zst", { verify: false }));
+  editKey(recordKey({ digest }), { root: await rootOfFile(disk, "hashing", {}) });
+  await expectNothingPulled("link0", { expect: digest });
 });
 
 describe("a drive that is not mounted", () => {

@@ -1,7 +1,8 @@
-import { cpSync, createReadStream, mkdirSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { FACTS_FILE } from "../../src/artifact/file-names.js";
 import { locationOf } from "../../src/remote/location.js";
 import { partSizeFor } from "../../src/remote/s3-upload.js";
 import {
@@ -17,6 +18,7 @@ import { useFakeBuilder, shell, writeProfile } from "../support/fake-builder.js"
 import { currentHome, fixture, tempDir, useHome } from "../support/home.js";
 import { cli, must } from "../support/process.js";
 import { archiveKey, expectSame, folderRemote, makeChain, recordKey, testRemote } from "../support/remotes.js";
+import { decompress } from "../support/zstd.js";
 
 describe("a folder", () => {
   testRemote(folderRemote);
@@ -88,6 +90,8 @@ test("with no recorded hash, neither of two different disks replaces the other u
   const { url } = folderRemote();
   const [base] = await makeChain(1, { integrity: false });
   await push(base, url);
+  // As msb leaves it, with no root beside the descriptor.
+  rmSync(join(base.path, FACTS_FILE));
   flipBit(diskOf(base));
   await expect(push(base, url, { resend: true })).rejects.toThrow(SnapshotIntegrityError);
   await expect(pull(url, base.name)).rejects.toThrow(/another disk.*--force/);
@@ -111,18 +115,15 @@ test.for(["0.6.6-integrity.tar.zst", "0.7.2-two-layers.msb", "0.7.2-parents.msb"
 test("a snapshot that is still in an older format is converted on the way, the same each time", async () => {
   const { url } = folderRemote();
   const folder = tempDir();
-  await must("tar", ["-xf", "-", "-C", folder], { input: await decompressed("0.6.6-integrity.tar.zst") });
+  await must("tar", ["-xf", "-", "-C", folder], {
+    input: decompress(readFileSync(fixture("0.6.6-integrity.tar.zst"))),
+  });
   const path = join(folder, readdirSync(folder)[0]);
   const { digest, notes } = await push(path, url, { name: "old" });
   expect(notes[0]).toMatch(/converted from the legacy format/);
   expect(await push(path, url, { name: "old" })).toMatchObject({ digest, sent: "nothing" });
   expect((await pull(url, "old")).digest).toBe(digest);
 });
-
-async function decompressed(archive) {
-  const { DecompressStream } = await import("zstd-napi");
-  return Buffer.concat(await createReadStream(fixture(archive)).pipe(new DecompressStream()).toArray());
-}
 
 test("only its owner can read a folder remote", async () => {
   const remote = folderRemote();

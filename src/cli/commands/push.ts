@@ -18,7 +18,8 @@ export function registerPush(program: Command): void {
       const session = sessionFor(options);
       const result = await push(reference, remote, { ...options, ...session });
       for (const text of result.notes) session.note(`note: ${text}`);
-      if (!session.json) for (const line of [summaryOf(result), `archive digest: ${result.archiveDigest}`]) session.note(line);
+      if (!session.json)
+        for (const line of [summaryOf(result), `archive digest: ${result.archiveDigest}`]) session.note(line);
       const { archiveDigest, bytesSent, ...rest } = result;
       session.print({ ...rest, archive_digest: archiveDigest, bytes_sent: bytesSent }, [result.digest]);
     });
