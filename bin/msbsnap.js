@@ -1,3 +1,8 @@
 #!/usr/bin/env node
 // CommonJS, because starting the ES module loader would take longer than the rest of start-up.
-require("./bundle.js").run();
+if (process.platform === "win32") {
+  console.error("error: msbsnap does not support Windows. Run it on Linux, under WSL 2, or on macOS.");
+  process.exitCode = 1;
+} else {
+  require("./bundle.js").run();
+}

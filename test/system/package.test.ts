@@ -1,9 +1,11 @@
-// The package as a stranger gets it: packed from the committed files, and installed outside the checkout.
-import { cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { beforeAll, expect, test } from "vitest";
-import { fixture, ROOT, tempDir } from "../support/home.js";
-import { must } from "../support/process.js";
+// The package as a stranger gets it: packed from the tracked files, and installed outside the checkout by each installer.
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { beforeAll, describe, expect, test } from "vitest";
+import { currentHome, fixture, ROOT, tempDir } from "../support/home.js";
+import { stoppedSandbox } from "../support/msb.js";
+import { must, run } from "../support/process.js";
 
 const PROGRAM = `
 import { Sandbox, Snapshot, SnapshotHandle, UnsupportedError } from "msbsnap";
@@ -11,8 +13,8 @@ import type { SaveOpts, SnapshotScope, SnapshotVerifyReport } from "msbsnap";
 
 const handle: SnapshotHandle = await Snapshot.load(process.argv[2] as string);
 const snapshot: Snapshot = await handle.open();
-const options: SaveOpts = { plainTar: true };
-await snapshot.saveTo("copy.tar", options);
+const options: SaveOpts = { plainTar: false };
+await snapshot.saveTo("copy.tar.zst", options);
 const scope: SnapshotScope = snapshot.scope;
 const report: SnapshotVerifyReport = await snapshot.verify();
 const refusal: unknown = await Snapshot.builder("s").fromSandbox("box").resumable().create().catch((error) => error);
@@ -20,49 +22,196 @@ const refusal: unknown = await Snapshot.builder("s").fromSandbox("box").resumabl
 snapshot.sizeBytes satisfies number;
 console.log(scope, report.upper.kind, refusal instanceof UnsupportedError, typeof Sandbox.builder);
 `;
+const ARCHIVE = fixture("0.6.18-clean.tar.zst");
+const PRINTED = "disk verified true function\n";
 
+/** What .ci/install put there. */
+const toolFolder = (name: string) => join(ROOT, ".cache", name, "node_modules/.bin");
+
+let checkout: string;
 let tarball: string;
+let traps: string;
 
 beforeAll(async () => {
-  const checkout = tempDir();
+  checkout = tempDir();
   for (const file of (await must("git", ["ls-files"], { cwd: ROOT })).trim().split("\n"))
     cpSync(join(ROOT, file), join(checkout, file));
+  const git = (...args: string[]) =>
+    must("git", ["-c", "user.name=test", "-c", "user.email=test@localhost", ...args], { cwd: checkout });
+  for (const args of [["init"], ["add", "."], ["commit", "-m", "all"]]) await git(...args);
   symlinkSync(join(ROOT, "node_modules"), join(checkout, "node_modules"));
   tarball = join(checkout, (await must("npm", ["pack", "--silent"], { cwd: checkout })).trim().split("\n").at(-1));
+
+  traps = tempDir();
+  for (const name of ["cc", "c++", "gcc", "g++", "make", "python", "python3"])
+    writeFileSync(join(traps, name), "#!/bin/sh\nexit 127\n", { mode: 0o755 });
 });
 
-/** Compiling the native modules again would take minutes, so the checkout's builds stand in where no prebuilt one ships. */
-function borrowNativeBuilds(project: string) {
-  for (const name of ["zstd-napi", "better-sqlite3"]) {
-    const [ours, theirs] = [ROOT, project].map((root) => join(root, "node_modules", name));
-    const major = (folder: string) =>
-      JSON.parse(readFileSync(join(folder, "package.json"), "utf8")).version.split(".")[0];
-    if (major(ours) === major(theirs))
-      cpSync(join(ours, "build/Release"), join(theirs, "build/Release"), { recursive: true });
-  }
+/** An empty project on a machine with this Node and installer, and no compiler. */
+function projectWith(installer: string, node: number) {
+  const cwd = tempDir();
+  const tools = [installer, `node${node}`].map(toolFolder);
+  for (const folder of tools) expect(existsSync(folder), `${folder} comes from .ci/install`).toBe(true);
+  const env = {
+    ...Object.fromEntries(Object.keys(process.env).flatMap((name) => (name.startsWith("npm_") ? [[name]] : []))),
+    PATH: [traps, ...tools, join(cwd, "node_modules/.bin"), "/usr/bin", "/bin"].join(":"),
+    NODE_PATH: undefined,
+    // In CI, Yarn and pnpm refuse to write a lockfile.
+    CI: undefined,
+  };
+  writeFileSync(join(cwd, "package.json"), '{"name":"user","type":"module"}');
+  const viaYarn = (words: string[]) => (installer === "yarn" ? ["yarn", ...words] : words);
+  const options = { cwd, env };
+  return {
+    cwd,
+    options,
+    exec: (...words: string[]) => must("env", viaYarn(words), options),
+    attempt: (...words: string[]) => run("env", viaYarn(words), options),
+  };
+}
+
+type Project = ReturnType<typeof projectWith>;
+
+async function installed(installer: string, node: number) {
+  const project = projectWith(installer, node);
+  const command = installer.replace(/\d+$/, "");
+  const { status, stdout, stderr } = await run(command, ["add", `msbsnap@file:${tarball}`], project.options);
+  expect(status, stdout + stderr).toBe(0);
+  // The words with which each installer reports a script that it ran or held back.
+  expect(stdout + stderr).not.toMatch(/install.scripts|build scripts|must be built|blocked \d+ postinstall/i);
+  return project;
+}
+
+/** Uses every native part, on the calling thread and on the pool's. */
+async function expectWorks({ cwd, exec }: Project) {
+  await stoppedSandbox("worker", { greeting: "hello" });
+  await exec("msbsnap", "create", "base", "--from", "worker");
+  await exec("msbsnap", "save", "base", "base.tar.zst");
+  await must("zstd", ["--test", "base.tar.zst"], { cwd });
+  expect(await exec("msbsnap", "verify", "base.tar.zst")).toContain("base.tar.zst: verified");
+  await exec("msbsnap", "remove", "base");
+  await exec("msbsnap", "load", "base.tar.zst");
+  expect(await exec("msbsnap", "cat", "base", "/greeting")).toBe("hello");
+  await exec("msbsnap", "workspace", "add", "api", "--repo", "github:acme/api");
+  expect(await exec("msbsnap", "workspace", "list")).toContain("api");
+
+  await build({ stdin: { contents: PROGRAM, loader: "ts" }, outfile: join(cwd, "program.js") });
+  expect(await exec("node", "program.js", ARCHIVE)).toBe(PRINTED);
+  expect(await exec("msbsnap", "list")).toContain("clean");
+  // The index passes over its own failures, so only its file shows that it was written.
+  expect(readFileSync(join(currentHome(), "msbsnap/index-v1.db"), "latin1")).toContain("snapshots/clean");
 }
 
 test.each([
-  [process.version, dirname(process.execPath)],
-  ["v24", join(ROOT, ".cache/node24/node_modules/.bin")],
-])("it installs, type-checks and runs on Node %s", async (version, bin) => {
-  const project = tempDir();
-  const options = { cwd: project, env: { PATH: `${bin}:${process.env.PATH}` } };
-  expect(await must("node", ["--version"], options)).toContain(version);
-  writeFileSync(join(project, "package.json"), '{"type":"module"}');
-  await must("npm", ["install", "--ignore-scripts", "--prefer-offline", tarball], options);
-  borrowNativeBuilds(project);
-  expect(existsSync(join(project, "node_modules/microsandbox"))).toBe(false);
+  ["npm11", 22],
+  ["npm12", 24],
+  ["pnpm10", 20],
+  ["pnpm10", 22],
+  ["pnpm12", 24],
+  ["yarn", 20],
+  ["yarn", 24],
+  ["bun", 20],
+  ["bun", 24],
+])("after %s on Node %i, everything works", async (installer, node) => {
+  const project = await installed(installer, node);
+  expect(await project.exec("node", "--version")).toContain(`v${node}.`);
+  expect(existsSync(join(project.cwd, ".pnp.cjs"))).toBe(installer === "yarn");
+  await expectWorks(project);
+});
 
-  writeFileSync(join(project, "program.ts"), PROGRAM);
-  const strict = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"];
-  await must(join(ROOT, "node_modules/.bin/tsc"), [...strict, "program.ts"], options);
-  expect(await must("node", ["program.js", fixture("0.6.18-clean.tar.zst")], options)).toBe(
-    "disk verified true function\n",
-  );
-  const msbsnap = (...args: string[]) => must(join(project, "node_modules/.bin/msbsnap"), args, options);
-  expect(await msbsnap("verify", "copy.tar")).toContain("copy.tar: verified");
-  expect(await msbsnap("list")).toContain("clean");
-  // The index passes over its own failures, so only its file shows that SQLite works.
-  expect(readFileSync(join(process.env.MSB_HOME, "msbsnap/index-v1.db"), "latin1")).toContain("snapshots/clean");
+// On Node 20 npm picks better-sqlite3 12, and from a lockfile it tries to build 13 as well. Neither may be needed.
+test.each([20, 24])("after npm 11's ci on Node %i, everything works", async (node) => {
+  const project = projectWith("npm11", node);
+  await project.exec("npm", "install", "--package-lock-only", tarball);
+  await project.exec("npm", "ci");
+  await expectWorks(project);
+});
+
+test.each([
+  ["npm11", 20],
+  ["npm12", 24],
+])("the README's line installs from a git URL with %s on Node %i", async (installer, node) => {
+  const [line] = /^npm install .*git\+file:\S+/m.exec(readFileSync(join(ROOT, "README.md"), "utf8"));
+  const project = projectWith(installer, node);
+  await project.exec(...line.replace(/git\+file:\S+/, `git+file://${checkout}`).split(" "));
+  await expectWorks(project);
+});
+
+describe("an installed package", () => {
+  let project: Project;
+  const inPackage = (path: string) => join(project.cwd, "node_modules/msbsnap", path);
+
+  beforeAll(async () => void (project = await installed("npm12", 24)));
+
+  test("has types, and does not bring microsandbox", async () => {
+    writeFileSync(join(project.cwd, "program.ts"), PROGRAM);
+    const strict = ["--strict", "--module", "nodenext", "--target", "es2022", "--types", "node"];
+    await project.exec(join(ROOT, "node_modules/.bin/tsc"), ...strict, "program.ts");
+    expect(await project.exec("node", "program.js", ARCHIVE)).toBe(PRINTED);
+    expect(existsSync(join(project.cwd, "node_modules/microsandbox"))).toBe(false);
+  });
+
+  test("saves its bytecode on its first run, and V8 takes it", async () => {
+    const saved = () => readdirSync(inPackage("dist")).filter((name) => name.includes("bytecode"));
+    expect(saved()).toEqual([]);
+    await project.exec("msbsnap", "--version");
+    expect(saved()).toHaveLength(1);
+    const script = `require(${JSON.stringify(inPackage("bin/bundle.js"))}).load().cachedDataRejected`;
+    expect(await project.exec("node", "-p", script)).toBe("false\n");
+  });
+
+  test.each(["esm", "cjs"] as const)("bundled as %s, asks to be external, and then works", async (format) => {
+    const outfile = join(project.cwd, `out/app.${format === "esm" ? "mjs" : "cjs"}`);
+    const contents = `import { Snapshot } from "msbsnap";
+      console.log("started");
+      Snapshot.load(process.argv[2]).then(() => console.log("loaded"));`;
+    const bundled = async (external: string[]) => {
+      const stdin = { contents, resolveDir: project.cwd };
+      await build({ stdin, outfile, format, external, bundle: true, platform: "node", logLevel: "silent" });
+      return project.attempt("node", outfile, ARCHIVE);
+    };
+    expect(await bundled([])).toMatchObject({ status: 1, stdout: "", stderr: expect.stringContaining("as external") });
+    expect(await bundled(["msbsnap"])).toMatchObject({ status: 0, stdout: "started\nloaded\n" });
+  });
+
+  test("says that Windows is not supported", async () => {
+    const windows = [
+      "node",
+      "--import",
+      'data:text/javascript,Object.defineProperty(process,"platform",{value:"win32"})',
+    ];
+    expect(await project.attempt(...windows, inPackage("bin/msbsnap.js"), "list")).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/^error: msbsnap does not support Windows.*\n$/),
+    });
+    const program = 'import("msbsnap").catch((error) => console.log(error.code, error.message))';
+    expect(await project.exec(...windows, "-e", program)).toMatch(/^unsupported msbsnap does not support Windows/);
+  });
+});
+
+describe("what cannot load is named in one line", () => {
+  const expectOneLine = (result, words: string) =>
+    expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(new RegExp(`^error: .*${words}.*\n$`)) });
+
+  test.each([
+    ["@koromix", "koffi"],
+    [`@napi-rs/blake-hash-linux-${process.arch}-gnu`, "blake-hash"],
+  ])("without %s", async (folder, name) => {
+    const project = await installed("npm12", 24);
+    rmSync(join(project.cwd, "node_modules", folder), { recursive: true });
+    expectOneLine(await project.attempt("msbsnap", "load", ARCHIVE), `${name}.*optional dependencies`);
+  });
+
+  test("on Node 20 without the system's libraries", async () => {
+    const project = await installed("pnpm10", 20);
+    // The loader stops at the first file of the name.
+    const empty = join(project.cwd, "libraries");
+    mkdirSync(empty);
+    for (const name of ["libzstd.so.1", "libsqlite3.so.0"]) writeFileSync(join(empty, name), "");
+    const cli = join(project.cwd, "node_modules/msbsnap/bin/msbsnap.js");
+    const msbsnap = (...args: string[]) => project.attempt(`LD_LIBRARY_PATH=${empty}`, "node", cli, ...args);
+    expectOneLine(await msbsnap("load", ARCHIVE), "no libzstd.*Node 22");
+    expectOneLine(await msbsnap("workspace", "list"), "no libsqlite3.*Node 22");
+    expect(await msbsnap("list")).toMatchObject({ status: 0 });
+  });
 });
