@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, statSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -113,6 +113,7 @@ test("a map with too many runs is bridged across its smallest holes", () => {
 
 test("a stored origin file of version 1 still gives a snapshot its former identity", async () => {
   const snapshot = await makeSnapshot("converted");
+  rmSync(join(snapshot.path, ".msbsnap-facts.json"));
   cpSync(fixture("origin-v1.json"), join(snapshot.path, ".msbsnap-origin.json"));
   expect((await Snapshot.get("snap_000000000000000000000000000000b1")).digest).toBe(snapshot.digest);
 });

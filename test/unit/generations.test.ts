@@ -172,7 +172,8 @@ describe("damage", () => {
     const copy = join(tempDir(), "copy");
     cpSync(sound.path, copy, { recursive: true });
     writeAt(join(copy, "upper.ext4"), 0, noise(16));
-    await expect(Snapshot.load(await saved(copy))).rejects.toThrow(/no hash was checked to say which is right/);
+    const salvaged = await saved(copy, "out.tar.zst", { verify: false });
+    await expect(Snapshot.load(salvaged, undefined, { verify: false })).rejects.toThrow(/no hash was checked to say/);
     expect((await checkSnapshot(sound)).status).toBe("verified");
   });
 

@@ -4,14 +4,17 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Writable } from "node:stream";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { inTurn, LARGE_BYTES } from "../../src/archive/turns.js";
 import { foreignFiles, readArtifact } from "../../src/artifact/directory.js";
 import { withLock } from "../../src/disk/lock.js";
 import { checkSnapshot, type OperationOptions, Snapshot } from "../../src/sdk/index.js";
-import { saved } from "../support/archives.js";
+import { fileWith, saved } from "../support/archives.js";
 import { diskOf, KiB, makeDisk, makeSnapshot, MiB, noise, PINNED_IMAGE, sha256File } from "../support/disks.js";
 import { leftovers, startOperator } from "../support/faults.js";
 import { currentHome, tempDir, useHome } from "../support/home.js";
 import { BIN } from "../support/process.js";
+
+vi.mock("../../src/archive/turns.js", { spy: true });
 
 const large = { size: 24 * MiB, writes: [{ offset: 0, bytes: noise(24 * MiB) }] };
 
@@ -21,12 +24,25 @@ const staged = (folder: string) =>
 const untilStaged = (folder: string, count = 1) =>
   vi.waitFor(() => expect(staged(folder)).toBe(count), { timeout: 50_000, interval: 20 });
 
-function startCli(...args: string[]) {
-  const child = spawn(process.execPath, [BIN, ...args], { stdio: ["pipe", "ignore", "inherit"] });
+const startCli = (...args: string[]) => startNode(BIN, ...args);
+
+function startNode(...args: string[]) {
+  const child = spawn(process.execPath, args, { stdio: ["pipe", "ignore", "inherit"] });
   child.stdin.on("error", () => {});
   onTestFinished(() => void child.kill("SIGKILL"));
   return { child, exit: once(child, "exit") };
 }
+
+/** A module that holds a process from when it makes a new file until `signal` comes. */
+const holdUntil = (signal: string) =>
+  `const files = require("node:fs/promises"), { open } = files;
+  files.open = async (path, flags, mode) => {
+    if (flags !== "wx") return open(path, flags, mode);
+    const [signalled, alive] = [require("node:events").once(process, "${signal}"), setInterval(() => {}, 1000)];
+    const [file] = await Promise.all([open(path, flags, mode), signalled]);
+    clearInterval(alive);
+    return file;
+  };`;
 
 /** A load that has had half of its archive, and waits for the rest. */
 async function stalledLoad(archive: Buffer) {
@@ -85,15 +101,18 @@ describe("an aborted signal", () => {
 
   it("ends a wait behind another save", async () => {
     const snapshot = await makeSnapshot("base", large);
-    const [first, second] = [new AbortController(), new AbortController()];
-    const onProgress = vi.fn<() => void>();
-    const slow = saved(snapshot, "slow.tar.zst", { level: 19, signal: first.signal, onProgress });
-    await vi.waitFor(() => expect(onProgress).toHaveBeenCalled(), { timeout: 50_000, interval: 5 });
-    const waiting = saved(snapshot, "next.tar.zst", { signal: second.signal });
-    second.abort(reason);
-    await expect(waiting).rejects.toBe(reason);
-    first.abort(reason);
-    await expect(slow).rejects.toBe(reason);
+    const controller = new AbortController();
+    const outcome = vi.fn<(result: unknown) => void>();
+    const waitBehind = async () => {
+      vi.mocked(inTurn).mockClear();
+      saved(snapshot, "next.tar.zst", { signal: controller.signal }).then(outcome, outcome);
+      await vi.waitFor(() => expect(inTurn).toHaveBeenCalled(), { timeout: 50_000, interval: 5 });
+      controller.abort(reason);
+      await vi.waitFor(() => expect(outcome).toHaveBeenCalledWith(reason), { timeout: 10_000, interval: 5 });
+    };
+    // The turn is held until the save has given up, so only the abort can end its wait.
+    await inTurn("writing", LARGE_BYTES, undefined, waitBehind);
+    expect((await checkSnapshot(await saved(snapshot))).status).toBe("verified");
   });
 });
 
@@ -107,8 +126,15 @@ describe.each(["SIGINT", "SIGTERM"] as const)("%s", (signal) => {
   it("cleans up a save, and keeps the older archive", async () => {
     const archive = await saved(await makeSnapshot("older"));
     const before = sha256File(archive);
-    await makeSnapshot("base", large);
-    const { child, exit } = startCli("save", "base", archive, "--level", "19");
+    await makeSnapshot("base");
+    const { child, exit } = startNode(
+      "--require",
+      fileWith(holdUntil(signal), "hold.cjs"),
+      BIN,
+      "save",
+      "base",
+      archive,
+    );
     await untilStaged(join(archive, ".."));
     child.kill(signal);
     expect([await exit, leftovers(join(archive, "..")), sha256File(archive)]).toEqual([[null, signal], [], before]);
