@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Snapshot } from "../../src/sdk/index.js";
 import { PINNED_IMAGE, writeAt } from "../support/disks.js";
+import { guestDisk } from "../support/ext4.js";
 import { tempDir } from "../support/home.js";
 import { copyOf, crash, makeDisk, mounted, survey, syncPath } from "../support/mounted.js";
 import { must, run } from "../support/process.js";
@@ -89,6 +90,71 @@ test.each([
   const restored = await copyOf(captured);
   expect(await mounted(restored, survey)).toEqual(files);
   await must("e2fsck", ["-fn", restored]);
+});
+
+describe("after a crash, the copy has every file, says that the guest crashed, and holds nothing of", () => {
+  async function expectGone(disk: string) {
+    const files = await mounted(await copyOf(disk), survey);
+    const snapshot = await Snapshot.builder("it").fromDisk(disk, PINNED_IMAGE).create();
+    expect(snapshot.notes).toEqual([expect.stringContaining("did not shut down cleanly")]);
+    const captured = join(snapshot.path, "upper.ext4");
+    expect([disk, captured].map((file) => fs.readFileSync(file).includes(MARKER))).toEqual([true, false]);
+    const restored = await copyOf(captured);
+    expect(await mounted(restored, survey)).toEqual(files);
+    await must("e2fsck", ["-fn", restored]);
+  }
+
+  async function diskWithSecret(options: string[] = []) {
+    const disk = await makeDisk(options, 16);
+    await mounted(disk, (upper) => {
+      fs.writeFileSync(join(upper, "kept"), Buffer.alloc(50_000, "kept"));
+      for (const name of ["secret", "key"]) fs.writeFileSync(join(upper, name), Buffer.alloc(2 << 20, MARKER));
+    });
+    return disk;
+  }
+  const removeSecrets = (upper: string) => ["secret", "key"].forEach((name) => fs.rmSync(join(upper, name)));
+  const syncAndCrash = (upper: string) => must("sync", ["-f", upper]).then(() => crash(upper));
+
+  test("older data under space that a file has set aside", async () => {
+    const disk = await diskWithSecret();
+    await mounted(disk, removeSecrets);
+    await mounted(disk, async (upper) => {
+      await must("fallocate", ["-l", "8M", join(upper, "database")]);
+      writeAt(join(upper, "database"), 1 << 20, Buffer.from("row"));
+      await syncAndCrash(upper);
+    });
+    await expectGone(disk);
+  });
+
+  test("a file whose deletion is only in the journal", async () => {
+    const disk = await diskWithSecret();
+    await mounted(disk, async (upper) => {
+      removeSecrets(upper);
+      syncPath(upper);
+      await crash(upper);
+    });
+    await expectGone(disk);
+  });
+
+  test.each(["^orphan_file", "orphan_file"])("deleted files that were still open, with %s", async (feature) => {
+    const disk = await diskWithSecret(["-O", feature]);
+    await mounted(disk, async (upper) => {
+      const open = ["secret", "key"].map((name) => fs.openSync(join(upper, name), "r"));
+      removeSecrets(upper);
+      await syncAndCrash(upper).finally(() => open.forEach((fd) => fs.closeSync(fd)));
+    });
+    await expectGone(disk);
+  });
+});
+
+test("an exact copy says that the guest crashed, and only if it did", async () => {
+  for (const [state, count] of [
+    ["clean", 0],
+    ["crashed", 1],
+  ] as const) {
+    const snapshot = await Snapshot.builder(state).fromDisk(guestDisk(state), PINNED_IMAGE).exact().create();
+    expect(snapshot.notes).toHaveLength(count);
+  }
 });
 
 test("a reflinked copy keeps none of its source's stored zeros", async () => {

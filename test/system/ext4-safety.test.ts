@@ -30,7 +30,7 @@ describe("a disk is kept whole, though its files can be read,", () => {
   test.each([
     [["-O", "^metadata_csum"], [], "no metadata checksums"],
     [["-O", "none,filetype"], [], "no metadata checksums"],
-    [["-O", "bigalloc", "-C", "16384"], [], "features that msbsnap does not know"],
+    [["-O", "bigalloc", "-C", "16384"], [], "clusters of blocks (bigalloc)"],
     [[], ["ssv state 3"], "needing a check"],
     [["-O", "^has_journal"], ["ssv state 0"], "needing a check"],
     [[], ["freeb BLOCK"], "miscounts its free blocks"],
@@ -61,8 +61,22 @@ describe("a disk is kept whole, and not read,", () => {
     await expect(list(readerOf(disk))).rejects.toMatchObject({ code, message: expect.stringContaining(reason) });
   }
 
-  test("when it uses encryption", async () => {
-    await expectRefused(await makeDisk(["-O", "encrypt"]), "unsupported", "does not know (0x10000)");
+  test.each([
+    [["-O", "encrypt"], "encryption (encrypt)"],
+    [["-O", "casefold"], "case folding (casefold)"],
+    [["-O", "ea_inode"], "attributes in inodes of their own (ea_inode)"],
+    [["-O", "mmp"], "multiple-mount protection (mmp)"],
+    [["-I", "2048"], "inodes of 2048 bytes"],
+    [["-E", "desc_size=128"], "group descriptors of 128 bytes"],
+  ])("when it is sound, but made with %j", async (options, words) => {
+    await expectRefused(await makeDisk(options), "unsupported", words);
+  });
+
+  test("when it holds another filesystem", async () => {
+    const disk = fileOf("");
+    fs.truncateSync(disk, 300 << 20);
+    await must("mkfs.xfs", ["-q", disk]);
+    await expectRefused(disk, "unsupported", "holds XFS, not ext4");
   });
 
   test("when the journal and the superblock disagree about recovery", async () => {
@@ -81,7 +95,7 @@ describe("a disk is kept whole, and not read,", () => {
       }
       await crash(upper);
     });
-    await expectRefused(disk, "unsupported", "cannot replay");
+    await expectRefused(disk, "unsupported", "fast commits (fast_commit)");
     await mounted(disk, () => {});
     expect(await provenUnused(disk)).not.toEqual([]);
     expect(String(await cat(readerOf(disk), "/second"))).toBe("second");
@@ -116,7 +130,7 @@ describe.each([
   });
 });
 
-test("after a crash, a file is dropped only if it is deleted both before and after replay", async () => {
+test("after a crash, a file is dropped only if it is deleted once the journal is replayed", async () => {
   const { disk, block: deletedByReplay } = await diskWithFile();
   await debugfs(disk, ...["old", "new"].map((name) => `write ${fileOf(name.repeat(100))} /upper/${name}`));
   const [[deletedEarlier], [madeByReplay]] = [await blocksOf(disk, "/upper/old"), await blocksOf(disk, "/upper/new")];
@@ -133,7 +147,7 @@ test("after a crash, a file is dropped only if it is deleted both before and aft
 
   const unused = await provenUnused(disk);
   const dropped = (block: number) => clip(unused, { offset: block * BLOCK, length: BLOCK }).length > 0;
-  expect([deletedEarlier, deletedByReplay, madeByReplay].map(dropped)).toEqual([true, false, false]);
+  expect([deletedEarlier, deletedByReplay, madeByReplay].map(dropped)).toEqual([true, true, false]);
   expect((await list(readerOf(disk))).map(({ path }) => path)).toEqual(["/new"]);
 });
 

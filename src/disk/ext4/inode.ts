@@ -31,6 +31,8 @@ export function viewOf(bytes: Buffer): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
+type Expected = "in use" | "may be deleted";
+
 /** A view of the inode at `start` in a piece of an inode table. */
 export class Inode {
   constructor(
@@ -40,12 +42,16 @@ export class Inode {
     readonly start: number,
   ) {}
 
-  static async read(volume: Volume, number: number): Promise<Inode> {
-    return (await Inode.readAll(volume, [number])).get(number) as Inode;
+  static async read(volume: Volume, number: number, expected?: Expected): Promise<Inode> {
+    return (await Inode.readAll(volume, [number], expected)).get(number) as Inode;
   }
 
-  /** Reads inodes that something refers to, so that each has to be sound and in use. Neighbours share one read. */
-  static async readAll(volume: Volume, numbers: readonly number[]): Promise<Map<number, Inode>> {
+  /** Reads inodes that something refers to, so that each has to be sound. Neighbours share one read. */
+  static async readAll(
+    volume: Volume,
+    numbers: readonly number[],
+    expected: Expected = "in use",
+  ): Promise<Map<number, Inode>> {
     const { inodesPerGroup, inodeSize, groupCount } = volume.superblock;
     const sorted = Uint32Array.from(numbers).sort();
     const groupOf = (number: number): number => Math.floor((number - 1) / inodesPerGroup);
@@ -64,7 +70,7 @@ export class Inode {
         const number = sorted[index] as number;
         if (inodes.has(number)) continue;
         const inode = new Inode(volume, number, table, (number - first) * inodeSize);
-        inode.#verify();
+        inode.#verify(expected);
         inodes.set(number, inode);
       }
     }
@@ -91,6 +97,11 @@ export class Inode {
 
   get links(): number {
     return this.#u16(0x1a);
+  }
+
+  /** On the list of orphans, the field for the time of deletion holds the next inode, or 0. */
+  get nextOrphan(): number {
+    return this.#u32(0x14);
   }
 
   get size(): number {
@@ -161,7 +172,7 @@ export class Inode {
       throw this.damaged("has a block that fails its checksum");
   }
 
-  #verify(): void {
+  #verify(expected: Expected): void {
     const { inodeSize, blockSize } = this.volume.superblock;
     const seed = this.checksumSeed;
     if (seed !== null) {
@@ -173,7 +184,7 @@ export class Inode {
       if (crc(seed, this.#bytes(0, inodeSize)) % 2 ** (wide ? 32 : 16) !== stored)
         throw this.damaged("fails its checksum");
     }
-    if (this.links === 0) throw this.damaged("is deleted, but still referred to");
+    if (this.links === 0 && expected === "in use") throw this.damaged("is deleted, but still referred to");
     if (this.#fieldsEnd > inodeSize || this.size > blockSize * 2 ** 32) throw this.damaged("holds impossible sizes");
   }
 

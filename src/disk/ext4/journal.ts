@@ -1,17 +1,17 @@
 import { type DiskReader, type Extent, subtract, totalLength, unite } from "../extents.js";
 import { BlockMap } from "./block-map.js";
 import { crc, crcAround, FIRST_SEED } from "./checksum.js";
+import { JOURNAL as FEATURES, unknownFeatures } from "./features.js";
 import { Inode } from "./inode.js";
 import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.js";
-import { unknownBits } from "./superblock.js";
 import { Volume } from "./volume.js";
 
 // Unlike the rest of ext4, the journal is big-endian.
 const MAGIC = 0xc03b3998;
 const HEADER_SIZE = 12;
-const BLOCK_TYPES = { descriptor: 1, commit: 2, superblock: 4, revoke: 5 };
-const FEATURES = { revoke: 0x1, wide: 0x2, checksums: 0x10 };
-const FAST_COMMIT = 0x20;
+const BLOCK_TYPES = { descriptor: 1, commit: 2, oldSuperblock: 3, superblock: 4, revoke: 5 };
+/** Asynchronous commits, the older checksums and fast commits. They matter only to a replay. */
+const REPLAY_FEATURES = 0x4 | 0x8 | 0x20;
 const TAG_FLAGS = { escaped: 0x1, sameUuid: 0x2, last: 0x8 };
 
 /** A newer copy of a block, waiting in the journal. */
@@ -87,6 +87,8 @@ class Log {
     this.#wide = (features & FEATURES.wide) !== 0;
     this.#seed = features & FEATURES.checksums ? crc(FIRST_SEED, header.subarray(0x30, 0x40)) : null;
 
+    if (header.readUInt32BE(0) === MAGIC && header.readUInt32BE(4) === BLOCK_TYPES.oldSuperblock)
+      throw new FilesystemUnsupportedError("its journal has the first version's format");
     const sound =
       header.readUInt32BE(0) === MAGIC &&
       header.readUInt32BE(4) === BLOCK_TYPES.superblock &&
@@ -98,9 +100,12 @@ class Log {
       (this.#seed === null || crcAround(FIRST_SEED, header.subarray(0, 1024), 0xfc) === header.readUInt32BE(0xfc));
     if (!sound) throw damaged("has a damaged superblock");
     if (this.#start !== 0 && !needsRecovery) throw damaged("holds changes that the superblock does not expect");
-    // Fast commits are a second log, of operations rather than blocks. After a clean stop it is spent too.
-    if (unknownBits(needsRecovery ? features : features & ~FAST_COMMIT, FEATURES) + header.readUInt32BE(0x2c) !== 0)
-      throw new FilesystemUnsupportedError("its journal uses features that msbsnap cannot replay");
+    const unknown = [
+      ...unknownFeatures("journal", needsRecovery ? features : features & ~REPLAY_FEATURES),
+      ...unknownFeatures("journalReadOnly", header.readUInt32BE(0x2c)),
+    ];
+    if (unknown.length > 0)
+      throw new FilesystemUnsupportedError(`its journal uses ${unknown.join(" and ")}, which msbsnap cannot replay`);
   }
 
   get doubt(): string | null {

@@ -13,14 +13,19 @@ import {
 import { freeIn, matchesChecksum, readBlockBitmap } from "./bitmap.js";
 import { checkClaims } from "./claims.js";
 import { recover } from "./journal.js";
+import { orphanedData } from "./orphans.js";
 import { Pace } from "../../pacer.js";
 import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.js";
-import type { Superblock } from "./superblock.js";
+import { notRead, type Superblock } from "./superblock.js";
 import { type Group, Volume } from "./volume.js";
 
 /**
- * Finds what a copy of the disk can leave as holes: free blocks, the spent journal, and space that files have set
- * aside. `allocated` is where the disk holds data; groups that hold none are not examined. A disk that is not fully understood gives the reason instead.
+ * Finds what a copy of the disk can leave as holes: free blocks, the spent journal, space that files have set aside, and
+ * deleted files that were still open. `allocated` is where the disk holds data; groups that hold none are not examined.
+ * A disk that is not fully understood gives the reason instead.
+ *
+ * After a crash it is the replayed filesystem that counts. Every mount replays first, and Linux itself reuses or
+ * discards a block as soon as the transaction that freed it is committed.
  */
 export async function findUnused(
   disk: DiskReader,
@@ -52,24 +57,24 @@ async function proveUnused(stored: Volume, allocated: readonly Extent[]): Promis
     if (!subtract([range], clip(tables, range)).some((room) => touches(allocated, room))) continue;
     const group = volume.group(number);
     if (group.freeBlocks === 0) continue;
-    const freeNow = await proveFree(volume, group, tables);
-    free.push(volume === stored ? freeNow : subtract(freeNow, await usedBeforeReplay(stored, number)));
+    free.push(await proveFree(volume, group, tables));
   }
 
   if (volume.pace.due) await volume.pace.rest();
   const unused = unite([...free.flat(), ...spent]).filter((extent) => touches(allocated, extent));
   const reserved = await checkClaims(volume, populated, unused, allocated);
-  // Before a replay, the same blocks may have been in use.
-  if (reserved.length === 0 || volume !== stored) return unused;
-  if (reserved.some((extent) => touches(tables, extent)))
+  // These are marked as in use, so it takes a second look to know that no other file has them.
+  const unreadable = unite([...reserved, ...(await orphanedData(volume))]);
+  if (unreadable.length === 0) return unused;
+  if (unreadable.some((extent) => touches(tables, extent)))
     throw new FilesystemDamagedError("a file claims the filesystem's own tables");
-  await checkClaims(volume, populated, reserved, []);
-  return unite([...unused, ...reserved]);
+  await checkClaims(volume, populated, unreadable, []);
+  return unite([...unused, ...unreadable]);
 }
 
-function requireTrustworthy({ checksumSeed, hasUnknownFeatures, clean }: Superblock): void {
+function requireTrustworthy({ checksumSeed, unknownFeatures, clean }: Superblock): void {
   if (checksumSeed === null) throw new FilesystemUnsupportedError("the filesystem has no metadata checksums");
-  if (hasUnknownFeatures) throw new FilesystemUnsupportedError("it uses ext4 features that msbsnap does not know");
+  if (unknownFeatures.length > 0) throw notRead(unknownFeatures.join(" and "));
   if (!clean) throw new FilesystemDamagedError("the filesystem is marked as needing a check");
 }
 
@@ -126,14 +131,4 @@ async function proveFree(volume: Volume, group: Group, tables: readonly Extent[]
   if (free.some((extent) => touches(tables, extent))) throw damaged("marks the filesystem's own tables as free");
   if (totalLength(free) !== group.freeBlocks * volume.superblock.blockSize) throw damaged("miscounts its free blocks");
   return free;
-}
-
-/**
- * A crash can fall between writing a bitmap and writing its checksum, so this one is taken as it is. That is safe,
- * since it only adds to what is kept.
- */
-async function usedBeforeReplay(stored: Volume, number: number): Promise<Extent[]> {
-  const group = stored.group(number);
-  if (group.untouched) return [];
-  return subtract([stored.rangeOf(number)], freeIn(stored, group, await readBlockBitmap(stored, group)));
 }
