@@ -8,6 +8,12 @@ const MAX_L1_BYTES = 32 << 20;
 export const MAX_RUNS: number = 1 << 18;
 /** Lazy refcounts that are out of date, which reading does not use. */
 const DIRTY_FEATURE = 1n;
+const CORRUPT_FEATURE = 2n;
+const UNREAD_FEATURES = [
+  [4n, "with an external data file"],
+  [8n, "compression with zstd"],
+  [16n, "subclusters (extended_l2)"],
+] as const;
 
 export interface Qcow2File {
   readonly file: FileRef;
@@ -63,7 +69,7 @@ export async function applyQcow2(image: Qcow2File, lower: Disk | null, signal?: 
     if (Math.max(pieces.length, covered.length) > MAX_RUNS) {
       throw new LimitExceededError(
         `${image.file.path} has over ${MAX_RUNS} runs of clusters`,
-        "Compact the disk with msb first.",
+        "Compact the disk with msb, or convert it with `qemu-img convert -O raw`.",
       );
     }
   }
@@ -82,7 +88,10 @@ async function readHeader(image: Qcow2File): Promise<Header> {
   const [version, clusterBits] = [header.readUInt32BE(4), header.readUInt32BE(20)];
   if (version !== 2 && version !== 3) throw unsupported(image, `version ${version}`);
   if (header.readUInt32BE(32) !== 0) throw unsupported(image, "encryption");
-  if (version === 3 && header.readBigUInt64BE(72) & ~DIRTY_FEATURE) throw unsupported(image, "incompatible features");
+  const features = version === 3 ? header.readBigUInt64BE(72) & ~DIRTY_FEATURE : 0n;
+  if (features & CORRUPT_FEATURE) throw damaged(image, "its writer marked it as corrupt");
+  if (features !== 0n)
+    throw unsupported(image, UNREAD_FEATURES.find(([bit]) => features & bit)?.[1] ?? "incompatible features");
   if (clusterBits < 9 || clusterBits > 21) throw damaged(image, "its cluster size is impossible");
   const number = (at: number): number => Number(header.readBigUInt64BE(at));
   return {
@@ -124,6 +133,6 @@ function damaged(image: Qcow2File, why: string): SnapshotIntegrityError {
 function unsupported(image: Qcow2File, what: string): UnsupportedError {
   return new UnsupportedError(
     `${image.file.path} uses qcow2 ${what}`,
-    "Flatten it with qemu-img convert, and use --from-disk.",
+    "Convert it with `qemu-img convert -O raw`, and give the result to --from-disk.",
   );
 }

@@ -65,7 +65,7 @@ export const anyLayout: fc.Arbitrary<Layout> = (() => {
     zeros: fc.nat(4),
   });
   return fc.record({ size: nearEdge(12 * MiB), writes: fc.array(write, { maxLength: 8 }) }).map(({ size, writes }) => ({
-    size,
+    size: Math.max(1, size),
     writes: writes.map(({ offset, length, zeros }) => ({
       offset,
       bytes: zeros === 0 ? Buffer.alloc(length) : noise(length, offset),

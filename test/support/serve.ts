@@ -46,7 +46,7 @@ export type Server = Awaited<ReturnType<typeof serve>>;
 
 /** Fills the home quickly: each snapshot is an edited descriptor over an empty disk. `parentOf` gives an earlier index. */
 export async function manySnapshots(count: number, parentOf: (index: number) => number | null) {
-  const model = await makeSnapshot("model", { size: 0, writes: [] });
+  const model = await makeSnapshot("model", { size: 1, writes: [] });
   const descriptor = JSON.parse(readFileSync(join(model.path, "snapshot.json"), "utf8"));
   await Snapshot.remove(model);
   const digests: string[] = [];

@@ -4,6 +4,7 @@ import { rootOfFile } from "../../artifact/integrity.js";
 import type { Manifest } from "../../artifact/manifest.js";
 import { passOver } from "../../artifact/pass.js";
 import { changedError, type Disk, readerOf, without } from "../../disk/disk.js";
+import { wasLeftMounted } from "../../disk/ext4/superblock.js";
 import { findUnused } from "../../disk/ext4/unused.js";
 import { flatten, type LayerFile, openLayers } from "../../disk/layers.js";
 import { withSources } from "../../disk/source-file.js";
@@ -15,6 +16,11 @@ import { bootedFrom } from "../../msb/lineage.js";
 import { rootDiskLayers } from "../../msb/root-disk.js";
 import { pinnedImage, withStoppedSandbox } from "../../msb/sandboxes.js";
 import type { CreateRequest } from "../backend.js";
+import { asLayer } from "./disk-format.js";
+
+const CRASH_NOTE =
+  "the guest did not shut down cleanly: what it had not synced may be lost, and what it deleted in its last moments " +
+  "may remain, as may names in the journal. For a clean snapshot, start it, stop it normally and create again";
 
 /** A disk that may be copied, and where it comes from. */
 export interface Capturable extends Pick<Manifest, "image" | "sourceSandbox"> {
@@ -38,7 +44,7 @@ export async function withCapturable<Result>(
 ): Promise<Result> {
   if (source.kind === "disk") {
     const path = absolutePath(source.file);
-    if (!existsSync(path)) throw new FileNotFoundError(`${path} does not exist`, "Name a raw disk image.");
+    if (!existsSync(path)) throw new FileNotFoundError(`${path} does not exist`, "Name a raw or qcow2 disk image.");
     return work({
       layers: [{ path, format: "raw" }],
       image: resolveImage(home, source.image),
@@ -63,13 +69,18 @@ export function copyDisk(
 ): Promise<Copied> {
   const { signal } = request;
   return withSources(async (sources) => {
-    const opened = await openLayers(sources, layers, signal);
+    const files = await openLayers(sources, layers, signal);
+    // msb says what a sandbox's layers are. Only a file that the user named is judged by its content.
+    const opened = sourceSandbox === null ? await Promise.all(files.map(asLayer)) : files;
     const whole = await flatten(opened, signal);
     checkDiskSize(whole.size, "The disk");
     // A sandbox's lock keeps writers away. Any other file may have one that leaves no trace in its times.
     const watched = sourceSandbox === null ? opened.find(({ file }) => mayHaveWriter(file.fd))?.file.path : undefined;
     const before = watched && (await rootOfFile(watched, "checking", request));
-    const { disk, notes } = request.exact ? { disk: whole, notes: [] } : await withoutDeletedData(whole, signal);
+    const { disk, notes } = request.exact
+      ? { disk: whole, notes: [] as string[] }
+      : await withoutDeletedData(whole, signal);
+    if (await wasLeftMounted(readerOf(whole))) notes.push(CRASH_NOTE);
     const { root } = await passOver(disk, { phase: "copying", hash: true, copyTo }, request);
     if (watched && before !== (await rootOfFile(watched, "checking", request))) throw changedError(watched);
     return { size: disk.size, root: root as string, notes };
