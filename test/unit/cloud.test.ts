@@ -161,6 +161,18 @@ describe("the host volume", () => {
     expect(await codeOf(Snapshot.open("/vol/snap"))).toBe("snapshot_integrity");
   });
 
+  test.each([
+    [404, {}],
+    [405, {}],
+    [200, { entries: [] }],
+  ])("a folder whose listing gives %i %j is removed only by force", async (status, body) => {
+    cloud.intercept(/^GET .*\/files$/, (response) => send(response, status, body), 2);
+    expect(await codeOf(Snapshot.remove("/vol/snap"))).toBe("foreign_files");
+    expect(sent("DELETE")).toEqual([]);
+    await Snapshot.remove("/vol/snap", { force: true });
+    expect(sent("DELETE")).toHaveLength(1);
+  });
+
   test("remove deletes nothing but one snapshot", async () => {
     cloud.files.set("/vol/snap/notes.txt", "mine");
     cloud.files.set("./snapshot.json", cloud.files.get("/vol/snap/snapshot.json"));

@@ -26,7 +26,8 @@ export function cloudBackend(account: CloudAccount, patience: Patience = PATIENC
     async list({ labels = {} }) {
       return (await listManaged(client())).filter((record) => hasLabels(record.labels, labels)).toSorted(newestFirst);
     },
-    remove: (target, { signal }) => (isOnVolume(target) ? removeFromVolume : removeManaged)(client(signal), target),
+    remove: (target, { signal, force }) =>
+      isOnVolume(target) ? removeFromVolume(client(signal), target, force) : removeManaged(client(signal), target),
     async home(operation) {
       throw new UnsupportedError(
         `The cloud backend does not support ${operation}`,

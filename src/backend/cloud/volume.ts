@@ -34,14 +34,21 @@ export async function findOnVolume(client: CloudClient, target: Target): Promise
 }
 
 /** The service deletes whatever is under a path, so first make sure that it is one snapshot and nothing else. */
-export async function removeFromVolume(client: CloudClient, target: Target): Promise<void> {
+export async function removeFromVolume(client: CloudClient, target: Target, force = false): Promise<void> {
   const artifact = await readArtifact(client, target);
   const { files, path, manifest } = artifact;
   if (/^(\.{0,2}|~)$/.test(posix.basename(path))) {
     throw new ForeignFilesError(`"${path}" may be the whole volume`, "Give a path that ends in the snapshot's name.");
   }
   const own = [...SMALL_FILES, ...manifest.layers.map((layer) => layer.file.replace(/\/.*/, ""))];
-  const foreign = (await namesIn(client, artifact)).find((name) => !own.includes(name));
+  const names = await namesIn(client, artifact);
+  if (names === null && !force) {
+    throw new ForeignFilesError(
+      `The service did not list ${path} on the cloud volume, so it may hold other files than the snapshot's`,
+      "Use --force to delete the folder with whatever is in it.",
+    );
+  }
+  const foreign = names?.find((name) => !own.includes(name));
   if (foreign !== undefined) {
     throw new ForeignFilesError(
       `${path} on the cloud volume holds "${client.quote(foreign)}", which is not part of the snapshot`,
@@ -82,12 +89,15 @@ async function faultOf(client: CloudClient, { files, path }: Artifact, layer: La
   }
 }
 
-async function namesIn(client: CloudClient, { files, path }: Artifact): Promise<string[]> {
+/** Null if the service cannot say. */
+async function namesIn(client: CloudClient, { files, path }: Artifact): Promise<string[] | null> {
   try {
-    return (await client.json(Listing, files, about(path))).entries.map((entry) => posix.basename(entry.path));
+    const names = (await client.json(Listing, files, about(path))).entries.map((entry) => posix.basename(entry.path));
+    // The descriptor was just read, so a listing without it is not this folder's.
+    return names.includes(DESCRIPTOR_FILE) ? names : null;
   } catch (error) {
     // The folder is there, so this is a revision of the API that cannot list one.
-    if (error instanceof CloudError && (error.status === 404 || error.status === 405)) return [];
+    if (error instanceof CloudError && (error.status === 404 || error.status === 405)) return null;
     throw error;
   }
 }
