@@ -12,8 +12,11 @@ import { PACKAGE_MANAGERS, type PackageManager } from "./packages.js";
 const NPM_PREFIX = "/usr/local";
 
 const COPY_FILE = 'mkdir -p "${2%/*}/"; rm -f "$2"; cp "$1" "$2"; chmod "$3" "$2"';
+// By default npm 12 skips install scripts and still succeeds, and refuses git and URL versions. These are variables
+// because an npm that does not know them passes over them.
 const NPM_INSTALL = `cache=/var/tmp/msbsnap-npm
-npm install --global --prefix ${NPM_PREFIX} --cache $cache --no-audit --no-fund --no-update-notifier -- "$@"
+export npm_config_dangerously_allow_all_scripts=true npm_config_allow_git=all npm_config_allow_remote=all
+npm install --global --prefix ${NPM_PREFIX} --cache $cache --ignore-scripts=false --no-audit --no-fund --no-update-notifier -- "$@"
 rm -rf $cache`;
 
 export function profileSteps(plan: Plan): Steps {
