@@ -1,98 +1,87 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdir, readdir, rm } from "node:fs/promises";
-import { join } from "node:path";
-import { text } from "node:stream/consumers";
-import { hasCode } from "../../errors.js";
+import { lstat, mkdir, readdir, rm } from "node:fs/promises";
+import { join, posix } from "node:path";
 import { cloneUrl, isCommit } from "../workspace/recipe.js";
 import type { Checkout } from "../workspace/types.js";
-import { lineSplitter, type Step, StepProblem } from "./log.js";
+import { type Git, gitIn } from "./git.js";
+import { type Step, StepProblem } from "./log.js";
 
-/** These keep the user's habits out of the checkout. Their credentials, proxies and URL rewriting still apply. */
-const SETTINGS = [
-  "core.hooksPath=/dev/null",
-  "core.fsmonitor=false",
-  "core.autocrlf=false",
-  "core.eol=lf",
-  "core.splitIndex=false",
-  "core.untrackedCache=false",
-  "core.logAllRefUpdates=false",
-  "maintenance.auto=false",
-].flatMap((setting) => ["-c", setting]);
-
-/** Set while a git hook runs. They would point the commands below at the user's own repository. */
-const REPOSITORY_VARIABLE = /^GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES)$/;
-
-// A helper or a filter can leave a credential anywhere in .git, so only what git needs is kept.
-const KEPT_FILE = /^(HEAD|config|index|objects|packed-refs|refs|reftable|shallow)$/;
+// A credential helper can leave a secret anywhere in .git, so only what git needs is kept.
+const KEPT_FILE = /^(HEAD|config|index|objects|packed-refs|refs|shallow)$/;
 const KEPT_SETTING =
-  /^(core\.(repositoryformatversion|filemode|bare)|extensions\.\w+|remote\.origin\.fetch|branch\..+)$/;
+  /^(core\.(repositoryformatversion|filemode|bare)|extensions\.objectformat|remote\.origin\.fetch|branch\..+\.(remote|merge))$/;
 
-/** Checks out one commit with the user's own git, in a folder that holds no credential. Gives the commit's id. */
+const LFS_FILTER = ["-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true"];
+const SHA256_ID_LENGTH = 64;
+
+/** Checks out one commit, the same on every host, in a folder that holds no credential. Gives the commit's id. */
 export async function clone(repo: Checkout, folder: string, step: Step): Promise<string> {
-  const git = (...args: string[]): Promise<string> => runGit(args, folder, step);
-  const url = cloneUrl(repo);
+  const git = gitIn(folder, step);
   await mkdir(folder, { recursive: true });
-  if (repo.ref && isCommit(repo.ref)) {
-    await git("init", "--quiet", "--template=", "--initial-branch=main");
-    await git("remote", "add", "origin", url);
-    await git("fetch", "--depth=1", "--no-recurse-submodules", "origin", repo.ref);
-    await git("checkout", "--quiet", "--detach", repo.ref);
-  } else {
-    const branch = repo.ref ? [`--branch=${repo.ref}`] : [];
-    const quiet = ["-c", "advice.detachedHead=false"];
-    await git(
-      ...quiet,
-      "clone",
-      "--depth=1",
-      "--no-local",
-      "--template=",
-      "--origin=origin",
-      ...branch,
-      "--",
-      url,
-      ".",
-    );
-  }
+  await fetchCommit(repo, git);
+  const commit = await git.local("rev-list", "--max-count=1", "--ignore-missing", "HEAD");
+  // An empty repository has none.
+  if (commit) await checkOut(git, folder);
 
-  for (const key of new Set((await git("config", "--local", "--list", "--name-only")).split("\n"))) {
-    if (!KEPT_SETTING.test(key)) await git("config", "--local", "--unset-all", key);
+  for (const key of new Set((await git.local("config", "--local", "--list", "--name-only")).split("\n"))) {
+    if (!KEPT_SETTING.test(key)) await git.local("config", "--local", "--unset-all", key);
   }
-  await git("config", "--local", "remote.origin.url", url);
+  await git.local("config", "--local", "remote.origin.url", cloneUrl(repo));
   for (const name of await readdir(join(folder, ".git"))) {
     if (!KEPT_FILE.test(name)) await rm(join(folder, ".git", name), { recursive: true });
   }
-  // An empty repository has no commit.
-  return (await git("rev-list", "--max-count=1", "--ignore-missing", "HEAD")) || "none";
+  return commit || "none";
 }
 
-async function runGit(args: string[], cwd: string, step: Step): Promise<string> {
-  const inherited = Object.entries(process.env).filter(([name]) => !REPOSITORY_VARIABLE.test(name));
-  const child = spawn("git", [...SETTINGS, ...args], {
-    cwd,
-    env: { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: "0" },
-    stdio: ["ignore", "pipe", "pipe"],
-    signal: step.signal,
-  });
-  const relayErrors = async (): Promise<void> => {
-    const split = lineSplitter();
-    for await (const chunk of child.stderr) await step.say(split(chunk as Buffer).map(withoutCredentials));
-    await step.say(split().map(withoutCredentials));
-  };
-  try {
-    const [[status, signal], output] = await Promise.all([once(child, "close"), text(child.stdout), relayErrors()]);
-    if (status !== 0) throw new StepProblem(`failed: git ended with ${signal ?? `status ${status}`}`);
-    return output.trim();
-  } catch (error) {
-    throw hasCode(error, "ENOENT") ? new StepProblem("needs git, which is not on this machine's PATH") : error;
-  } finally {
-    // A transport helper that outlives git would hold the pipes open.
-    child.stdout.destroy();
-    child.stderr.destroy();
+/** Leaves HEAD at the wanted commit, and writes no file of it. */
+async function fetchCommit(repo: Checkout, git: Git): Promise<void> {
+  const { ref } = repo;
+  if (ref && isCommit(ref)) {
+    const format = ref.length === SHA256_ID_LENGTH ? "sha256" : "sha1";
+    await git.local("init", "--quiet", "--template=", `--object-format=${format}`);
+    await git.local("remote", "add", "origin", cloneUrl(repo));
+    await git.remote("fetch", "--depth=1", "--no-recurse-submodules", "origin", ref);
+    await git.local("update-ref", "--no-deref", "HEAD", `${ref}^{commit}`);
+  } else {
+    const options = ["--depth=1", "--no-local", "--no-checkout", "--template=", "--origin=origin"];
+    await git.remote("clone", ...options, ...(ref ? [`--branch=${ref}`] : []), "--", cloneUrl(repo), ".");
   }
 }
 
-/** The user's `insteadOf` can put a token into a URL that git then prints. */
-function withoutCredentials(line: string): string {
-  return line.replace(/:\/\/[^\s/]*@/g, "://");
+async function checkOut(git: Git, folder: string): Promise<void> {
+  const paths = async (...patterns: string[]): Promise<string[]> =>
+    (await git.local("ls-files", "-z", "--", ...patterns)).split("\0").filter(Boolean);
+  await git.local("read-tree", "HEAD");
+  const [large] = await paths(":(attr:filter=lfs)");
+  if (large !== undefined) await fetchLargeFiles(git, large);
+  await git.local(...LFS_FILTER, "checkout-index", "--all", "--force", "--index");
+  await checkDistinct(folder, await paths());
+}
+
+async function fetchLargeFiles(git: Git, example: string): Promise<void> {
+  const failsAs =
+    (problem: string) =>
+    (error: unknown): never => {
+      throw error instanceof StepProblem ? new StepProblem(problem) : error;
+    };
+  await git
+    .local("lfs", "version")
+    .catch(failsAs(`needs git-lfs on this machine, since the repository keeps ${example} in Git LFS`));
+  await git.remote("lfs", "fetch", "origin", "HEAD").catch(failsAs("could not fetch the repository's Git LFS content"));
+}
+
+/** A filesystem that ignores case, as a Mac's does, keeps one file for two such paths, and git calls that a success. */
+async function checkDistinct(folder: string, files: readonly string[]): Promise<void> {
+  const spellings = new Map<string, string>();
+  for (const file of files) {
+    for (let path = file; path !== "."; path = posix.dirname(path)) {
+      const folded = path.normalize().toLowerCase();
+      const twin = spellings.get(folded);
+      if (twin === path) break;
+      spellings.set(folded, path);
+      if (twin === undefined) continue;
+      const [one, other] = await Promise.all([twin, path].map((name) => lstat(join(folder, name), { bigint: true })));
+      if (one?.ino === other?.ino)
+        throw new StepProblem(`cannot tell ${twin} from ${path}: put MSB_HOME on a case-sensitive filesystem`);
+    }
+  }
 }
