@@ -1,11 +1,13 @@
 import type { Backend, SnapshotRecord } from "../backend/backend.js";
-import { recordCurrent } from "./history.js";
+import { SnapshotNotFoundError } from "../errors.js";
+import { type History, readHistory, recordCurrent } from "./history.js";
 import { baseImage } from "./image.js";
 import { entryOf, factsOf } from "./labels.js";
 import { isPlainImage, readRequest, type Request, stagesOf, withResolver } from "./request.js";
-import { type Resolution, resolveStage } from "./resolve.js";
+import { type Job, type Resolution, resolveStage } from "./resolve.js";
 import { differences, type Stage } from "./stage.js";
 import type { EnsureOptions, EnsureResult, ProfileSource } from "./types.js";
+import type { WorkspaceSnapshot } from "./workspace/types.js";
 
 export async function ensure(backend: Backend, source: ProfileSource, options: EnsureOptions): Promise<EnsureResult> {
   options.signal?.throwIfAborted();
@@ -35,37 +37,68 @@ export async function ensure(backend: Backend, source: ProfileSource, options: E
       const order = { request, stage, image, parent };
       const build = async (signal: AbortSignal): Promise<SnapshotRecord> =>
         (await import("./build/build.js")).buildStage(order, { ...options, signal });
-      const resolution: Resolution = await resolveStage(
-        resolver,
-        { stage, parent: parent?.digest ?? null, build },
-        { ...options, force: options.force && stage === stages.at(-1) },
-      );
-      result = await record(request, stage, resolution, result);
+      const job: Job = { stage, parent: parent?.digest ?? null, build };
+      const force = options.force && stage === stages.at(-1);
+      const before = await readHistory(request.home, stage.owner);
+      let resolution: Resolution;
+      do resolution = await resolveStage(resolver, job, { ...options, force });
+      while (!(await makeCurrent(request, stage, resolution.snapshot, options.signal)));
+      result = resultOf(stage, resolution, before, result);
       parent = resolution.snapshot;
     }
     return result;
   });
 }
 
-/** Notes the snapshot as its owner's current one, and adds it to the result of the stage `below`. */
-async function record(
-  { home, workspace }: Request,
+/**
+ * Notes the snapshot as its owner's current one, which prune spares. False if it was removed since it was found.
+ * Prune holds the store's lock from its plan to its last deletion, so it either sees the note or has finished.
+ */
+async function makeCurrent(
+  { backend, home, workspace }: Request,
+  stage: Stage,
+  snapshot: SnapshotRecord,
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
+  const { digest } = snapshot;
+  const outdated = stage.kind === "workspace" && workspace?.snapshot?.digest !== digest ? workspace : null;
+  // The usual hit was current all along, and need not wait for anyone.
+  if (!outdated && (await readHistory(home, stage.owner))?.digest === digest) return true;
+
+  const { withStoreLock } = await import("../backend/local/store.js");
+  return withStoreLock(home, signal, async () => {
+    if (!(await isStillThere(backend, snapshot))) return false;
+    await recordCurrent(home, stage, digest, factsOf(snapshot).versions);
+    if (outdated)
+      await (await import("./workspace/store.js")).recordSnapshot(home, outdated, summaryOf(stage, snapshot));
+    return true;
+  });
+}
+
+function isStillThere(backend: Backend, snapshot: SnapshotRecord): Promise<boolean> {
+  return backend.open(snapshot).then(
+    () => true,
+    (error: unknown) => (error instanceof SnapshotNotFoundError ? false : Promise.reject(error)),
+  );
+}
+
+function summaryOf(stage: Stage, snapshot: SnapshotRecord): WorkspaceSnapshot {
+  const { name, digest, builtAt } = entryOf(snapshot);
+  return { profileHash: stage.hash, name, digest, builtAt, buildDurationMs: factsOf(snapshot).buildDurationMs };
+}
+
+/** Adds a stage to the result of the one `below`. */
+function resultOf(
   stage: Stage,
   { outcome, need, snapshot, refreshError }: Resolution,
+  before: History | null,
   below: EnsureResult,
-): Promise<EnsureResult> {
-  const { name, digest, builtAt } = entryOf(snapshot);
-  const { buildDurationMs, versions } = factsOf(snapshot);
-  const summary = { profileHash: stage.hash, name, digest, builtAt, buildDurationMs };
-
-  const before = await recordCurrent(home, stage, digest, versions);
-  if (stage.kind === "workspace" && workspace && workspace.snapshot?.digest !== digest) {
-    await (await import("./workspace/store.js")).recordSnapshot(home, workspace, summary);
-  }
+): EnsureResult {
+  const { versions } = factsOf(snapshot);
   const updates = before && need?.reason === "floating_stale" ? differences(before.versions, versions) : [];
   return {
     ...below,
-    ...summary,
+    ...summaryOf(stage, snapshot),
     outcome,
     reason: need?.reason ?? null,
     changes: [...(need?.changes ?? []), ...updates],

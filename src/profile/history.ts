@@ -33,19 +33,18 @@ export async function allHistories(home: Home): Promise<History[]> {
   return histories;
 }
 
-/** Makes `digest` the current snapshot of the stage's owner. Gives what was recorded before. */
+/** Makes `digest` the current snapshot of the stage's owner. The caller holds the store's lock. */
 export async function recordCurrent(
   home: Home,
   { owner, inputs }: Stage,
   digest: string,
   versions: History["versions"],
-): Promise<History | null> {
+): Promise<void> {
   const before = await readHistory(home, owner);
-  if (before?.digest === digest) return before;
+  if (before?.digest === digest) return;
   const earlier = before ? [...before.replaced, before.digest] : [];
   const replaced = earlier.filter((old) => old !== digest).slice(-MAX_REPLACED);
   await writeState(historyFile(home, owner), { owner, digest, inputs, versions, replaced } satisfies History);
-  return before;
 }
 
 function historyFile(home: Home, { file, name, workspace }: Owner): string {

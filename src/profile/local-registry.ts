@@ -13,7 +13,8 @@ export function localRegistry({ backend, home }: RegistryContext): Registry {
       const entry = await readState(buildFile(home, hash, "entry"), EntrySchema);
       if (entry) return entry;
       // A snapshot that was loaded from an archive, or that outlived its entry, is known by its label.
-      const [newest] = await backend.list({ labels: { [HASH_LABEL]: hash } });
+      const labelled = await backend.list({ labels: { [HASH_LABEL]: hash } });
+      const newest = labelled.find(({ condition }) => condition === "ready") ?? labelled[0];
       return newest ? entryOf(newest) : null;
     },
     failure: (hash) => readState(buildFile(home, hash, "failure"), FailureSchema),
@@ -25,7 +26,10 @@ export function localRegistry({ backend, home }: RegistryContext): Registry {
       const lock = tryLock(buildFile(home, hash, "lock"));
       // The holder is only for show, so it does not matter when it cannot be read or written.
       if (!lock) return { holder: (await readFile(holderFile, "utf8").catch(() => "")) || "another process" };
-      await writeFile(holderFile, holder).catch(() => {});
+      await import("../disk/durable.js")
+        .then(({ ensureFile }) => ensureFile(holderFile))
+        .then(() => writeFile(holderFile, holder))
+        .catch(() => {});
       return {
         signal: new AbortController().signal,
         publish: (entry) => writeState(buildFile(home, hash, "entry"), entry),
@@ -37,7 +41,7 @@ export function localRegistry({ backend, home }: RegistryContext): Registry {
   };
 }
 
-/** The entry's snapshot, if this home has it. A damaged one rejects. */
+/** The entry's snapshot, if this home has it. One that is damaged, unreadable or too new rejects as such. */
 export async function openEntry(backend: Backend, entry: Entry): Promise<SnapshotRecord | null> {
   // The name needs no index. The digest finds a snapshot that was renamed.
   for (const reference of [entry.name, entry.digest]) {

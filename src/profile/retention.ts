@@ -1,5 +1,6 @@
-import { existsSync } from "node:fs";
+import { statSync } from "node:fs";
 import type { SnapshotRecord } from "../backend/backend.js";
+import { hasCode } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { allHistories } from "./history.js";
 import { listWorkspaces } from "./workspace/store.js";
@@ -16,7 +17,7 @@ export async function profileRetention(
   const histories = await allHistories(home);
   const inUse = histories.filter(
     ({ owner }) =>
-      (owner.file === null || existsSync(owner.file)) &&
+      (owner.file === null || mayExist(owner.file)) &&
       (owner.workspace === null || workspaces.some(({ id }) => id === owner.workspace)),
   );
 
@@ -28,4 +29,14 @@ export async function profileRetention(
   );
   const replaced = histories.flatMap((history) => history.replaced);
   return { current, superseded: new Set(replaced.filter((digest) => present.has(digest) && !current.has(digest))) };
+}
+
+/** A file that cannot be looked at is not gone. */
+function mayExist(file: string): boolean {
+  try {
+    statSync(file);
+    return true;
+  } catch (error) {
+    return !hasCode(error, "ENOENT", "ENOTDIR");
+  }
 }

@@ -1,7 +1,6 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { dirname } from "node:path";
 import ms from "ms";
-import { makeFolders, PRIVATE_FILE } from "../../disk/durable.js";
+import { ensureFile, PRIVATE_FILE } from "../../disk/durable.js";
 import { BuildFailedError } from "../errors.js";
 
 const KEPT_LINES = 40;
@@ -31,7 +30,7 @@ export class BuildLog {
   ) {}
 
   static async create(path: string, options: LogOptions): Promise<BuildLog> {
-    await makeFolders(dirname(path));
+    ensureFile(path);
     return new BuildLog(path, await open(path, "w", PRIVATE_FILE), options);
   }
 
