@@ -1,6 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream, existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { addAbortSignal } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { Option } from "commander";
 import { FileNotFoundError, InvalidWorkspaceError, type WorkspaceRepo } from "../sdk/index.js";
 import { wholeNumber } from "./arguments.js";
@@ -35,15 +37,18 @@ export function repoText({ provider, repo, ref }: WorkspaceRepo): string {
   return (provider === "git" ? repo : `${provider}:${repo}`) + (ref ? `#${ref}` : "");
 }
 
-export async function readScript(file: string): Promise<string> {
+export async function readScript(file: string, signal: AbortSignal): Promise<string> {
   if (file !== "-" && !existsSync(file)) {
     throw new FileNotFoundError(`There is no file ${file}`, "--setup-script takes a file, or - for standard input.");
   }
   let bytes = Buffer.alloc(0);
-  for await (const chunk of file === "-" ? process.stdin : createReadStream(file)) {
+  for await (const chunk of addAbortSignal(signal, file === "-" ? process.stdin : createReadStream(file))) {
     bytes = Buffer.concat([bytes, chunk as Buffer]);
     if (bytes.length > MAX_READ_BYTES) throw new InvalidWorkspaceError(`${file} is larger than 64 KiB`, "Shorten it.");
   }
+  // Ctrl-C also ends the writer of a pipe, and the end of the input can be seen a turn before the signal.
+  await nextTurn().then(nextTurn);
+  signal.throwIfAborted();
   if (!isUtf8(bytes)) throw new InvalidWorkspaceError(`${file} is not UTF-8 text`, "Save it as UTF-8.");
   return bytes.toString();
 }

@@ -1,9 +1,10 @@
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { copyFileSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import Database from "better-sqlite3";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { openDatabase } from "../../src/disk/sqlite.js";
 import { MIGRATIONS, transact } from "../../src/profile/workspace/database.js";
 import { checkRecipe } from "../../src/profile/workspace/recipe.js";
 import {
@@ -15,7 +16,9 @@ import {
   WorkspaceNotFoundError,
 } from "../../src/sdk/index.js";
 import { currentHome, fixture, tempDir } from "../support/home.js";
-import { cli, cliJson } from "../support/process.js";
+import { BIN, cli, cliJson } from "../support/process.js";
+
+vi.mock("../../src/disk/sqlite.js", { spy: true });
 
 const API = { provider: "github", repo: "acme/api" };
 const recipe = (change = {}) => ({ name: "api", repos: [API], ...change });
@@ -135,7 +138,7 @@ describe("recipes", () => {
 });
 
 describe("the database", () => {
-  const version = (database) => database.pragma("user_version", { simple: true });
+  const version = (database) => database.prepare("PRAGMA user_version").pluck().get();
 
   test("is migrated once, keeping its rows, and is then refused by this release", async () => {
     installFixture();
@@ -164,16 +167,47 @@ describe("the database", () => {
 
   test("is waited for without blocking the event loop", async () => {
     installFixture();
-    const other = new Database(databaseFile()).exec("BEGIN EXCLUSIVE");
+    const other = openDatabase(databaseFile());
+    other.exec("BEGIN EXCLUSIVE");
+    // SQLite's own wait holds the thread. Each connection is asked how long it would do that.
+    const waits: unknown[] = [];
+    const { openDatabase: open } = await vi.importActual("../../src/disk/sqlite.js");
+    vi.mocked(openDatabase).mockImplementation((...args) => {
+      const database = open(...args);
+      const close = database.close.bind(database);
+      database.close = () => (waits.push(database.prepare("PRAGMA busy_timeout").pluck().get()), close());
+      return database;
+    });
+    onTestFinished(() => void vi.mocked(openDatabase).mockImplementation(open));
     const listed = Workspace.list();
-    await sleep(300);
+    // This goes on only if the event loop turns between attempts, and while the other still has its lock.
+    await vi.waitUntil(() => waits.length >= 2, { timeout: 20_000 });
+    expect(new Set(waits)).toEqual(new Set([0]));
     other.close();
     expect(await listed).toHaveLength(1);
   });
 });
 
+/** Whether the process's event loop is watching its standard input. */
+const readsStdin = (pid: number) => spawnSync("grep", ["-rqsE", "^tfd: +0 ", `/proc/${pid}/fdinfo`]).status === 0;
+
 describe("the commands", () => {
   const workspace = (...args) => cli(["workspace", ...args]);
+
+  test.each([
+    ["edit", "api"],
+    ["add", "other", "--repo", "/a/b"],
+  ])("%s stores nothing of a script that a signal cut short", async (...args) => {
+    const before = await Workspace.create(recipe());
+    const child = spawn(process.execPath, [BIN, "workspace", ...args, "--setup-script", "-"]);
+    child.stdin.on("error", () => {});
+    child.stdin.write("echo hal");
+    await vi.waitUntil(() => readsStdin(child.pid), { timeout: 20_000 });
+    child.kill("SIGINT");
+    child.stdin.end();
+    expect(await once(child, "exit")).toEqual([null, "SIGINT"]);
+    expect(await Workspace.list()).toEqual([before]);
+  });
 
   test("add, list, show, edit and remove", async () => {
     const cwd = tempDir();

@@ -15,9 +15,10 @@ export function registerWorkspaceAdd(parent: Command): void {
     .addOption(repoOption().makeOptionMandatory())
     .addOption(scriptOption())
     .action(async (name: string, flags: { repo: WorkspaceRepo[]; setupScript?: string }) => {
-      const setupScript = flags.setupScript === undefined ? null : await readScript(flags.setupScript);
+      const session = sessionFor(flags);
+      const setupScript = flags.setupScript === undefined ? null : await readScript(flags.setupScript, session.signal);
       const workspace = await Workspace.create({ name, repos: flags.repo, setupScript });
-      sessionFor(flags).print(workspace, [
+      session.print(workspace, [
         `Added ${workspace.name}. Build it with: msbsnap ensure --workspace ${workspace.name}`,
       ]);
     });

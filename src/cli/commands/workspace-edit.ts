@@ -28,10 +28,11 @@ export function registerWorkspaceEdit(parent: Command): void {
           "Give --name, --repo, --setup-script or --no-setup-script.",
         );
       }
+      const session = sessionFor(flags);
       const before = await Workspace.get(reference);
       let { setupScript } = before;
       if (flags.setupScript !== undefined) {
-        setupScript = flags.setupScript === false ? null : await readScript(flags.setupScript);
+        setupScript = flags.setupScript === false ? null : await readScript(flags.setupScript, session.signal);
       }
       const after = await Workspace.update(
         before.id,
@@ -39,6 +40,6 @@ export function registerWorkspaceEdit(parent: Command): void {
         { revision: flags.revision ?? before.revision },
       );
       const rebuild = before.snapshot && !after.snapshot ? " Its next use builds a new snapshot." : "";
-      sessionFor(flags).print(after, [`Updated ${after.name} to revision ${after.revision}.${rebuild}`]);
+      session.print(after, [`Updated ${after.name} to revision ${after.revision}.${rebuild}`]);
     });
 }
