@@ -1,11 +1,13 @@
 import type { Readable } from "node:stream";
-import type { FileChange, FileEntry } from "../backend/local/contents/entry.js";
+import type { SnapshotRecord } from "../backend/backend.js";
+import type { FileChange, FileEntry, ImageIdentity } from "../backend/local/contents/entry.js";
 import type { DiskReader } from "../disk/extents.js";
 import { InvalidArgumentError } from "../errors.js";
 import type { OperationOptions } from "../progress.js";
-import { type SnapshotRef, withLocalTarget } from "./target.js";
+import { checkOptions } from "./options.js";
+import { type SnapshotRef, withTarget } from "./target.js";
 
-export type { FileChange, FileEntry, FileType } from "../backend/local/contents/entry.js";
+export type { FileChange, FileEntry, FileType, ImageIdentity } from "../backend/local/contents/entry.js";
 
 export interface ListFilesOptions extends OperationOptions {
   /** How many levels to list: 1 gives one directory's entries. All by default. Totals always cover every level. */
@@ -21,6 +23,7 @@ export async function listFiles(
   path: string = "/",
   options: ListFilesOptions = {},
 ): Promise<FileEntry[]> {
+  checkOptions(options, { depth: "number" });
   const { depth = Infinity, signal } = options;
   checkPath(path);
   if (depth !== Infinity && !(Number.isInteger(depth) && depth >= 1))
@@ -34,29 +37,45 @@ export async function listFiles(
  * stays open until the stream is read to its end or destroyed.
  */
 export async function readFile(snapshot: SnapshotRef, path: string, options: OperationOptions = {}): Promise<Readable> {
+  checkOptions(options, {});
   checkPath(path);
   const { streamFile } = await import("../backend/local/contents/read.js");
   return streamFile((use) => withDiskOf("cat", snapshot, use), path, options);
 }
 
-/** The paths that were added, changed or deleted on the way from `before` to `after`. Times alone are no change. */
+/**
+ * The paths that were added, changed or deleted on the way from `before` to `after`. Times alone are no change.
+ * If their images differ, the first change is of `/`, and has `images`.
+ */
 export async function diffSnapshots(
   before: SnapshotRef,
   after: SnapshotRef,
   options: OperationOptions = {},
 ): Promise<FileChange[]> {
+  checkOptions(options, {});
   const { diffLayers } = await import("../backend/local/contents/diff.js");
-  return withDiskOf("diff", before, (a) => withDiskOf("diff", after, (b) => diffLayers(a, b, options)));
+  return withDiskOf("diff", before, (a, first) =>
+    withDiskOf("diff", after, (b, second) => {
+      const images = { before: imageOf(first), after: imageOf(second) };
+      return diffLayers(a, b, options, images.before.digest === images.after.digest ? undefined : images);
+    }),
+  );
+}
+
+function imageOf({ imageRef, imageManifestDigest }: SnapshotRecord): ImageIdentity {
+  return { ref: imageRef, digest: imageManifestDigest };
 }
 
 function withDiskOf<Result>(
   operation: string,
   snapshot: SnapshotRef,
-  use: (disk: DiskReader) => Promise<Result>,
+  use: (disk: DiskReader, record: SnapshotRecord) => Promise<Result>,
 ): Promise<Result> {
-  return withLocalTarget(operation, snapshot, async (home, target) => {
+  return withTarget(snapshot, async (backend, target) => {
+    const home = await backend.home(operation);
     const { withDisk } = await import("../backend/local/read-disk.js");
-    return withDisk(home, target, use);
+    const record = await backend.open(target);
+    return withDisk(home, record, (disk) => use(disk, record));
   });
 }
 

@@ -35,6 +35,8 @@ export interface SnapshotJson {
   readonly labels: ReadonlyArray<readonly [string, string]>;
   readonly sourceSandbox: string | null;
   readonly integrity: { readonly algorithm: string; readonly digest: string } | null;
+  readonly condition: "ready" | "damaged" | "unreadable" | "too_new";
+  /** Why it is not `ready`, or null. */
   readonly damage: string | null;
 }
 
@@ -58,6 +60,8 @@ export interface ChangeJson {
   /** Null where that snapshot has no regular file of its own. */
   readonly sizeBefore: number | null;
   readonly sizeAfter: number | null;
+  /** Only on `/`, when the two stand on different images. */
+  readonly images?: Readonly<Record<"before" | "after", { readonly ref: string; readonly digest: string }>>;
 }
 
 export interface CheckJson {

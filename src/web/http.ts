@@ -1,7 +1,7 @@
 // Reading requests and writing answers, for every route.
 import { ReadableStream } from "node:stream/web";
 import type { HttpBindings } from "@hono/node-server";
-import type { Context } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import { stream } from "hono/streaming";
 import * as v from "valibot";
 import { orRefuse, parseJson, validated } from "../json.js";
@@ -13,20 +13,52 @@ const PROGRESS_INTERVAL_MS = 100;
 /** Room for the largest recipe with every character escaped. */
 const MAX_BODY_BYTES = 1024 * 1024;
 
+const NoFields = v.strictObject({});
+/** An array would pass for an object with no fields. */
+const NoArray = v.custom((value) => !Array.isArray(value), "it is an array, not an object");
+
 export interface Env {
   Bindings: HttpBindings;
   /** `signal` is aborted once nobody waits for the answer. */
   Variables: { signal: AbortSignal };
 }
 
+/** For a route that takes no body, and no query parameters but these. A misspelt `revision` must not delete. */
+export function takesQuery(...names: string[]): MiddlewareHandler<Env> {
+  return async (c, next) => {
+    checkQuery(c, names);
+    await readBody(c, NoFields);
+    await next();
+  };
+}
+
+function checkQuery(c: Context<Env>, names: readonly string[]): void {
+  for (const [name, values] of Object.entries(c.req.queries())) {
+    if (names.includes(name) && values.length === 1) continue;
+    throw new InvalidArgumentError(
+      `The query parameter ${JSON.stringify(name)} is ${names.includes(name) ? "repeated" : "unknown"}`,
+      `This route takes ${names.join(", ") || "none"}.`,
+    );
+  }
+}
+
+/** For a route that takes a body, and so no query parameters. */
+export function bodyOf<Schema extends v.GenericSchema>(
+  c: Context<Env>,
+  schema: Schema,
+): Promise<v.InferOutput<Schema>> {
+  checkQuery(c, []);
+  return readBody(c, schema);
+}
+
 /** An empty body counts as `{}`. */
-export async function bodyOf<Schema extends v.GenericSchema>(
+async function readBody<Schema extends v.GenericSchema>(
   c: Context<Env>,
   schema: Schema,
 ): Promise<v.InferOutput<Schema>> {
   const bytes = await bytesOf(c);
   return orRefuse(
-    () => validated(schema, bytes.length === 0 ? {} : parseJson(bytes)),
+    () => validated(schema, validated(NoArray, bytes.length === 0 ? {} : parseJson(bytes))),
     (reason) => new InvalidArgumentError(`The request's body is not valid: ${reason}`, "See docs/dashboard.md."),
   );
 }

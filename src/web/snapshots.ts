@@ -15,13 +15,13 @@ import {
 } from "../sdk/index.js";
 import type { ChangeJson, CheckJson, FileJson, SnapshotJson } from "./contract.js";
 import { type Downloads, sendFile } from "./downloads.js";
-import { bodyOf, type Env, withProgress } from "./http.js";
+import { bodyOf, type Env, takesQuery, withProgress } from "./http.js";
 
 const DownloadBody = v.strictObject({ path: v.pipe(v.string(), v.maxLength(4096)) });
 
 export function snapshotRoutes(downloads: Downloads): Hono<Env> {
   return new Hono<Env>()
-    .get("/", async (c) => {
+    .get("/", takesQuery(), async (c) => {
       const ids = new Map<string | null, string>();
       const snapshots = (await snapshotTree()).map(({ snapshot, parentPath }): SnapshotJson => {
         const id = idOf(snapshot);
@@ -30,22 +30,22 @@ export function snapshotRoutes(downloads: Downloads): Hono<Env> {
       });
       return c.json({ snapshots });
     })
-    .get("/:ref", async (c) => {
+    .get("/:ref", takesQuery(), async (c) => {
       const snapshot = await named(c);
       return c.json({ id: idOf(snapshot), ...snapshot.toJSON() });
     })
-    .get("/:ref/files", async (c) => {
+    .get("/:ref/files", takesQuery("path"), async (c) => {
       const files = await listFiles(await named(c), c.req.query("path"), { depth: 1, signal: c.var.signal });
       return c.json({ files: files.map(fileJson) });
     })
-    .get("/:ref/file", async (c) => sendFile(c, await named(c), c.req.query("path") ?? ""))
+    .get("/:ref/file", takesQuery("path"), async (c) => sendFile(c, await named(c), c.req.query("path") ?? ""))
     .post("/:ref/downloads", async (c) => {
       const [snapshot, { path }] = [await named(c), await bodyOf(c, DownloadBody)];
       // A browser would not show why a download failed, so find that out now.
       await listFiles(snapshot, path, { depth: 1, signal: c.var.signal });
       return c.json({ url: downloads.offer(snapshot, path) }, 201);
     })
-    .get("/:ref/diff", async (c) => {
+    .get("/:ref/diff", takesQuery("from"), async (c) => {
       const all = await Snapshot.list();
       const after = pick(all, c.req.param("ref"));
       const from = c.req.query("from") ?? after.parentDigest;
@@ -55,7 +55,7 @@ export function snapshotRoutes(downloads: Downloads): Hono<Env> {
         changes: (await diffSnapshots(before, after, options)).map(changeJson),
       }));
     })
-    .post("/:ref/verify", async (c) => {
+    .post("/:ref/verify", takesQuery(), async (c) => {
       const snapshot = await named(c);
       return withProgress<CheckJson>(c, (options) => checkSnapshot(snapshot, options));
     });
@@ -75,7 +75,7 @@ function pick(all: readonly SnapshotHandle[], ref: string): SnapshotHandle {
   const matches = all.filter((each) => ref && (each.name === ref || each.digest === ref || idOf(each) === ref));
   if (new Set(matches.map((match) => match.digest)).size > 1)
     throw new InvalidArgumentError(`Several snapshots are named ${JSON.stringify(ref)}`, "Give an id or a digest.");
-  const chosen = matches.find((match) => !match.damage) ?? matches[0];
+  const chosen = matches.find((match) => match.condition === "ready") ?? matches[0];
   if (chosen) return chosen;
   throw new SnapshotNotFoundError(`There is no snapshot ${JSON.stringify(ref)}`, "List the snapshots again.");
 }
@@ -85,7 +85,14 @@ function fileJson(entry: FileEntry): FileJson {
 }
 
 /** Without whole entries: an installation changes paths by the hundred thousand. */
-function changeJson({ path, change, before, after }: FileChange): ChangeJson {
+function changeJson({ path, change, before, after, images }: FileChange): ChangeJson {
   const sizeOf = (entry: FileEntry | null): number | null => (entry?.type === "file" ? entry.sizeBytes : null);
-  return { path, change, type: (after ?? before)?.type ?? null, sizeBefore: sizeOf(before), sizeAfter: sizeOf(after) };
+  return {
+    path,
+    change,
+    type: (after ?? before)?.type ?? null,
+    sizeBefore: sizeOf(before),
+    sizeAfter: sizeOf(after),
+    images,
+  };
 }

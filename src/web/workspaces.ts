@@ -4,7 +4,7 @@ import { profileStatus, readBuildLog, Workspace, type WorkspaceRecipe, type Work
 import type { Builds } from "./builds.js";
 import type { InstructionsJson, StatusJson, WorkspaceJson } from "./contract.js";
 import { RequestError } from "./errors.js";
-import { bodyOf, type Env, streamed } from "./http.js";
+import { bodyOf, type Env, streamed, takesQuery } from "./http.js";
 
 const TEXT = "text/plain; charset=utf-8";
 
@@ -24,22 +24,22 @@ export function workspaceRoutes(builds: Builds): Hono<Env> {
   };
 
   return new Hono<Env>()
-    .get("/", async (c) => c.json({ workspaces: (await Workspace.list()).map(json) }))
+    .get("/", takesQuery(), async (c) => c.json({ workspaces: (await Workspace.list()).map(json) }))
     .post("/", async (c) => c.json(json(await Workspace.create(recipeOf(await bodyOf(c, RecipeBody)))), 201))
-    .get("/:id", async (c) => c.json(json(await named(c))))
+    .get("/:id", takesQuery(), async (c) => c.json(json(await named(c))))
     .put("/:id", async (c) => {
       const body = await bodyOf(c, RecipeBody);
       return c.json(json(await Workspace.update(c.req.param("id"), recipeOf(body), { revision: body.revision })));
     })
-    .delete("/:id", async (c) => {
+    .delete("/:id", takesQuery("revision"), async (c) => {
       await builds.forget(await Workspace.remove(c.req.param("id"), { revision: revisionOf(c) }));
       return c.json({ deleted: true });
     })
-    .get("/:id/status", async (c) => {
+    .get("/:id/status", takesQuery(), async (c) => {
       const status: StatusJson = await profileStatus(builds.profile, { workspace: (await named(c)).id });
       return c.json(status);
     })
-    .get("/:id/instructions", async (c) => {
+    .get("/:id/instructions", takesQuery(), async (c) => {
       const instructions: InstructionsJson[] = await Workspace.instructions(c.req.param("id"));
       return c.json({ instructions });
     })
@@ -47,14 +47,14 @@ export function workspaceRoutes(builds: Builds): Hono<Env> {
       const { force } = await bodyOf(c, BuildBody);
       return c.json(builds.start(await named(c), force).status, 202);
     })
-    .delete("/:id/build", async (c) => {
+    .delete("/:id/build", takesQuery(), async (c) => {
       const build = builds.latest(await named(c));
       if (!build)
         throw new RequestError(404, "not_found", "This server has started no build of it", "Start one first.");
       await build.cancel();
       return c.json(build.status);
     })
-    .get("/:id/log", async (c) => {
+    .get("/:id/log", takesQuery(), async (c) => {
       const workspace = await named(c);
       const build = builds.latest(workspace);
       if (build) return streamed(c, build.follow(c.var.signal), TEXT);

@@ -19,13 +19,19 @@ export function registerDiff(program: Command): void {
   });
 }
 
-function changeJson({ path, change, before, after }: FileChange): object {
-  return { path, change, before: before && entryJson(before), after: after && entryJson(after) };
+function changeJson({ path, change, before, after, images }: FileChange): object {
+  return { path, change, before: before && entryJson(before), after: after && entryJson(after), images };
 }
 
-function line({ path, change, before, after }: FileChange): string {
+function line({ path, change, before, after, images }: FileChange): string {
   const entry = after ?? before;
-  return [change.padEnd("changed".length), size(before), size(after), entry ? describePath(entry) : path].join("  ");
+  const what = images ? `${path} (${imagesText(images)})` : entry ? describePath(entry) : path;
+  return [change.padEnd("changed".length), size(before), size(after), what].join("  ");
+}
+
+function imagesText({ before, after }: NonNullable<FileChange["images"]>): string {
+  const [from, to] = [before, after].map(({ ref, digest }) => (before.ref === after.ref ? digest : ref));
+  return `the images differ, and their files are not compared: ${from} -> ${to}`;
 }
 
 function size(entry: FileEntry | null): string {

@@ -21,8 +21,13 @@ interface Side {
   readonly image: boolean;
 }
 
-/** How the guest's files differ between two disks, in the order of a listing. */
-export async function diffLayers(a: DiskReader, b: DiskReader, options: OperationOptions): Promise<FileChange[]> {
+/** How the guest's files differ between two disks, in the order of a listing. `images` is for two that differ. */
+export async function diffLayers(
+  a: DiskReader,
+  b: DiskReader,
+  options: OperationOptions,
+  images?: FileChange["images"],
+): Promise<FileChange[]> {
   const [first, second] = [await openLayer(a, options.signal), await openLayer(b, options.signal)];
   const { volume } = second.inode;
   let inUse = volume.superblock.blockCount;
@@ -47,7 +52,10 @@ export async function diffLayers(a: DiskReader, b: DiskReader, options: Operatio
 
   const top = (inode: Inode): Side => ({ walk: new Walk(), inode, image: true });
   await compare("/", top(first.inode), top(second.inode), 1);
-  return changes;
+  if (!images) return changes;
+  // As a change of its own, so that no caller takes an empty list to mean that the guests see the same files.
+  const [before, after] = [await describe("/", first.inode), await describe("/", second.inode)];
+  return [{ path: "/", change: "changed", before, after, images }, ...changes.filter(({ path }) => path !== "/")];
 }
 
 /** The change at a path that at most one of the layers holds. */

@@ -28,6 +28,12 @@ export interface FileEntry {
   readonly opaque: boolean;
 }
 
+export interface ImageIdentity {
+  readonly ref: string;
+  /** The digest of its manifest. */
+  readonly digest: string;
+}
+
 export interface FileChange {
   readonly path: string;
   readonly change: "added" | "changed" | "deleted";
@@ -37,4 +43,6 @@ export interface FileChange {
    */
   readonly before: FileEntry | null;
   readonly after: FileEntry | null;
+  /** Only on a change of `/`, when the snapshots stand on different images. The images' own files are not compared. */
+  readonly images?: { readonly before: ImageIdentity; readonly after: ImageIdentity };
 }

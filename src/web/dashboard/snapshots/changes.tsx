@@ -71,7 +71,7 @@ function ChangeList({ snapshot, parent, changes }: Pair & { changes: ChangeJson[
         </span>
       </div>
       <LongList key={filter} label={`Changes since ${titleOf(parent)}`} items={shown} hrefOf={linkOf}>
-        {({ path, change, type, sizeBefore, sizeAfter }) => (
+        {({ path, change, type, sizeBefore, sizeAfter, images }) => (
           <>
             <span class="kind">
               <Badge tone={TONES[change]}>{change}</Badge>
@@ -80,6 +80,7 @@ function ChangeList({ snapshot, parent, changes }: Pair & { changes: ChangeJson[
               <bdi>{printable(type === "directory" ? path.replace(/\/?$/, "/") : path)}</bdi>
             </span>
             <span class="amount">
+              {images && "the images differ"}
               {[sizeBefore, sizeAfter].flatMap((size) => (size === null ? [] : formatBytes(size))).join(" → ")}
             </span>
           </>

@@ -5,7 +5,7 @@ import type { SnapshotJson } from "../../contract.js";
 import { LongList, ROW_HEIGHT } from "../long-list.js";
 import { Age, Badge, Empty, SizeBar } from "../parts.js";
 import { layOut, type Placed } from "./layout.js";
-import { hrefOf, titleOf } from "./names.js";
+import { hrefOf, titleOf, conditionText } from "./names.js";
 
 const LANE_WIDTH = 16;
 
@@ -77,7 +77,9 @@ function matching(graph: Row[], filter: string): Row[] {
   if (!words) return graph;
   return graph.flatMap(({ node }) => {
     const labels = node.labels.map((pair) => pair.join("="));
-    const text = [node.name, node.digest, node.imageRef, node.damage && "damaged", ...labels].join(" ").toLowerCase();
+    const text = [node.name, node.digest, node.imageRef, node.damage && conditionText(node), ...labels]
+      .join(" ")
+      .toLowerCase();
     return words.every((word) => text.includes(word)) ? { node, lane: 0, joint: "root", hasChildren: false } : [];
   });
 }
@@ -88,7 +90,7 @@ function GraphRow({ row, largest }: { row: Row; largest: number }): VNode {
     <>
       <Lines {...row} />
       <span class="name">{titleOf(node)}</span>
-      {node.damage && <Badge tone="bad">damaged</Badge>}
+      {node.damage && <Badge tone="bad">{conditionText(node)}</Badge>}
       {node.parent && !node.parentId && <Badge tone="warn">parent missing</Badge>}
       <span class="age">{node.digest && <Age time={node.createdAt} />}</span>
       <SizeBar bytes={node.allocatedBytes} largest={largest} />

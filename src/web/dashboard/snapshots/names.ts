@@ -9,3 +9,7 @@ export function titleOf({ name, digest, reference }: SnapshotJson): string {
 export function hrefOf({ id }: SnapshotJson, part = "", path?: string): string {
   return `/snapshots/${id}${part && `/${part}`}${path ? `?${new URLSearchParams({ path })}` : ""}`;
 }
+
+export function conditionText({ condition }: SnapshotJson): string {
+  return condition.replace("_", " ");
+}
