@@ -139,7 +139,9 @@ test("every program in the manual type-checks", async () => {
     },
   };
   writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions, files }));
-  expect((await run(join(ROOT, "node_modules/.bin/tsc"), [], { cwd: project })).stdout).toBe("");
+  const checked = await run(join(ROOT, "node_modules/.bin/tsc"), [], { cwd: project });
+  expect(programs).not.toEqual([]);
+  expect(checked).toMatchObject({ status: 0, stdout: "", stderr: "" });
 });
 
 test("every link between the pages leads somewhere", () => {

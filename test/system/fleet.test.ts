@@ -76,14 +76,19 @@ test("twenty callers over four homes cause one build, and each other home downlo
   expect(await keys("lease")).toEqual([]);
 });
 
-test("a lease outlasts its term and a dropped connection, and ends with a killed builder", async () => {
+test("a lease is renewed, also over a dropped connection, and ends with a killed builder", async () => {
   const { hold, file } = held();
   const builder = caller(file, newHost(), { MSBSNAP_LEASE: "4s" });
   await until(hold.reached);
   await redis.command("CLIENT", "KILL", "TYPE", "normal");
   const heir = caller(file);
   await until(heir.isWaiting);
-  await new Promise((resolve) => setTimeout(resolve, 5000));
+  // Renewed until it has an end that no single term from now could give.
+  const [lease] = await keys("lease");
+  const endOf = async () => Number(await redis.command("PEXPIRETIME", lease));
+  const first = await endOf();
+  expect(first).toBeGreaterThan(0);
+  await until(async () => (await endOf()) > first + 4000);
   expect(fake.boots()).toHaveLength(1);
 
   builder.child.kill("SIGKILL");
