@@ -1,10 +1,10 @@
 import { closeSync, constants, existsSync, fsync, mkdirSync, openSync } from "node:fs";
-import { mkdir, rename, writeFile } from "node:fs/promises";
+import { mkdir, rename } from "node:fs/promises";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { hasCode } from "../errors.js";
 import { handOver } from "./owner.js";
-import { syncData } from "./write.js";
+import { syncData, writeFully } from "./write.js";
 
 export const PRIVATE_FILE = 0o600;
 export const PRIVATE_FOLDER = 0o700;
@@ -66,8 +66,14 @@ export function ensureFile(path: string): void {
 
 /** Writes a new private file, and has it on the device before returning. */
 export async function writeSynced(path: string, content: string | Uint8Array): Promise<void> {
-  await writeFile(path, content, { flag: "wx", mode: PRIVATE_FILE, flush: true });
-  handOver(path);
+  const fd = openSync(path, "wx", PRIVATE_FILE);
+  try {
+    handOver(path);
+    writeFully(fd, typeof content === "string" ? Buffer.from(content) : content, 0);
+    await sync(fd);
+  } finally {
+    closeSync(fd);
+  }
 }
 
 /**

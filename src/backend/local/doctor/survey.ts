@@ -1,8 +1,8 @@
 // Looks over a home for what is broken. It reads no disk, and writes nothing.
 import { existsSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import type { Summary } from "../../../artifact/directory.js";
-import { entriesOf, visibleIn } from "../../../disk/folder.js";
+import { entriesOf } from "../../../disk/folder.js";
 import { leftoversIn } from "../../../disk/staging.js";
 import { statOf } from "../../../disk/stamp.js";
 import { hasCode, SnapshotIntegrityError } from "../../../errors.js";
@@ -10,6 +10,7 @@ import { loadCatalog } from "../../../index/refresh.js";
 import { generationOf } from "../../../msb/generation.js";
 import type { Home } from "../../../msb/home.js";
 import { paced } from "../../../pacer.js";
+import { workFolders } from "../work-folders.js";
 import { firstLineOf } from "./checks.js";
 import type { DoctorProblem, DoctorReport } from "./types.js";
 
@@ -86,8 +87,7 @@ async function imageProblems(home: Home, snapshots: readonly Summary[]): Promise
 
 async function leftovers(home: Home, snapshots: readonly Summary[]): Promise<DoctorProblem[]> {
   const found: DoctorProblem[] = [];
-  const parents = [home.snapshots, ...snapshots.map(({ path }) => dirname(path)), home.cache, ...visibleIn(home.cache)];
-  for (const parent of new Set(parents)) {
+  for (const parent of workFolders(home, snapshots)) {
     for await (const subject of leftoversIn(parent)) {
       const problem = `${subject} was left by a command that did not finish`;
       found.push({ kind: "leftover", subject, problem, fix: "Delete it with `msbsnap reindex`." });
