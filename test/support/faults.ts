@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { currentHome, tempDir } from "./home.js";
 
 export interface Request {
-  operation: "create" | "save" | "load" | "remove" | "verify" | "list";
+  operation: "create" | "save" | "load" | "remove" | "prune" | "push" | "pull" | "verify" | "list";
   [setting: string]: unknown;
 }
 

@@ -1,5 +1,5 @@
 // Runs one SDK operation for each message, so that a tracer can be attached to a process that has already started.
-import { shareCallingThread, Snapshot } from "../../dist/index.js";
+import { pruneSnapshots, pull, push, shareCallingThread, Snapshot } from "../../dist/index.js";
 
 const operations = {
   create({ name, disk, image, destDir, force }) {
@@ -10,6 +10,9 @@ const operations = {
   save: ({ name, archive }) => Snapshot.save(name, archive),
   load: ({ archive, force }) => Snapshot.load(archive, undefined, { force }),
   remove: ({ name }) => Snapshot.remove(name),
+  prune: ({ keepLast }) => pruneSnapshots({ keepLast }),
+  push: ({ name, remote }) => push(name, remote),
+  pull: ({ name, remote }) => pull(remote, name),
   verify: async ({ name }) => (await Snapshot.open(name)).verify(),
   list: () => Snapshot.list(),
 };

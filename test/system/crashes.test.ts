@@ -2,7 +2,7 @@
 import { cpSync, mkdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
-import { checkSnapshot, inspectFolder, Snapshot } from "../../src/sdk/index.js";
+import { checkSnapshot, inspectFolder, pull, push, Snapshot } from "../../src/sdk/index.js";
 import { saved } from "../support/archives.js";
 import { diskOf, KiB, makeDisk, makeSnapshot, noise, PINNED_IMAGE, sha256File } from "../support/disks.js";
 import { leftovers, type Operator, type Request, startOperator, traced } from "../support/faults.js";
@@ -19,6 +19,8 @@ const newDisk = makeDisk(layout("new"));
 const [OLD, NEW] = [makeDisk(layout("old")), newDisk].map(sha256File);
 let template: string;
 let archive: string;
+let delta: string;
+const [filledRemote, newRemote] = [tempDir(), join(home, "remote")];
 
 beforeAll(async () => {
   useHome();
@@ -26,22 +28,39 @@ beforeAll(async () => {
   const parent = await makeSnapshot("parent", layout("parent"));
   const child = await Snapshot.builder("s").fromDisk(newDisk, IMAGE).parent(parent).recordIntegrity().create();
   archive = await saved(child, "in.tar.zst", { withParents: true, withImage: true });
+  const pulled = await Snapshot.builder("pulled").fromDisk(newDisk, IMAGE).recordIntegrity().create();
+  await push(pulled, filledRemote);
 
   template = useHome();
-  await makeSnapshot("s", layout("old"));
+  const base = await makeSnapshot("s", layout("old"));
   await makeSnapshot("bystander", layout("new"));
+  delta = await saved(await makeSnapshot("changed", layout("new")), "delta.tar.zst", { since: base });
+  await Snapshot.remove("changed");
   await Snapshot.save("s", join(template, "exports/out.tar.zst"));
 });
 
 function reset() {
   rmSync(useHome(home), { recursive: true });
   cpSync(template, home, { recursive: true });
-  mkdirSync(outside);
+  for (const folder of [outside, newRemote]) mkdirSync(folder);
 }
 
 async function diskNamed(name: string) {
   const found = (await Snapshot.list()).find((each) => each.name === name);
   return found ? sha256File(diskOf(found)) : null;
+}
+
+/** What another machine gets from the remote. */
+async function diskInRemote(name: string) {
+  useHome();
+  try {
+    return sha256File(diskOf(await pull(newRemote, name)));
+  } catch (error) {
+    if (error.code === "snapshot_not_found") return null;
+    throw error;
+  } finally {
+    useHome(home);
+  }
 }
 
 interface Scenario {
@@ -50,6 +69,10 @@ interface Scenario {
   observe: () => Promise<unknown>;
   before: unknown;
   after: unknown;
+  /** Its parts are tried in full above. Only a call that gives a name meets every fault; the others meet one each. */
+  sampled?: boolean;
+  /** The later command that clears up after a killed one. */
+  clearUp?: () => Promise<unknown>;
 }
 
 const creating = { operation: "create", disk: newDisk, image: PINNED_IMAGE } as const;
@@ -88,6 +111,39 @@ const SCENARIOS: Record<string, Scenario> = {
     before: OLD,
     after: null,
   },
+  prune: {
+    request: () => ({ operation: "prune", keepLast: 1 }),
+    observe: () => diskNamed("s"),
+    before: OLD,
+    after: null,
+    sampled: true,
+  },
+  "load of a delta": {
+    request: () => ({ operation: "load", archive: delta }),
+    observe: async () => `${await diskNamed("s")} ${await diskNamed("changed")}`,
+    before: `${OLD} null`,
+    after: `${OLD} ${NEW}`,
+    sampled: true,
+  },
+  push: {
+    request: () => ({ operation: "push", name: "s", remote: newRemote }),
+    observe: () => diskInRemote("s"),
+    clearUp: () => push("bystander", newRemote),
+    before: null,
+    after: OLD,
+    sampled: true,
+  },
+  "pull with an image": {
+    request: () => ({ operation: "pull", name: "pulled", remote: filledRemote }),
+    async observe() {
+      const disk = await diskNamed("pulled");
+      if (disk === NEW) expect((await checkSnapshot("pulled")).missing).toEqual([]);
+      return disk;
+    },
+    before: null,
+    after: NEW,
+    sampled: true,
+  },
 };
 
 /** The index lists exactly what is on disk, and all of that is whole. */
@@ -109,7 +165,7 @@ async function warmOperator(request: Request) {
 
 /** A call's name and first path, which are the same in every run. */
 const shapeOf = (line: string) =>
-  `${/^\w+/.exec(line)?.[0]} ${new RegExp(`${home}[^">]*`).exec(line)?.[0].replace(/(staging|removed)-[\w-]+/, "$1")}`;
+  `${/^\w+/.exec(line)?.[0]}${line.includes("O_CREAT") ? " to create" : ""} ${new RegExp(`${home}[^">]*`).exec(line)?.[0].replace(/(staging|removed)-[\w-]+/, "$1")}`;
 
 async function writeSteps(operator: Operator, request: Request) {
   reset();
@@ -142,7 +198,7 @@ it.each([
   expect(await diskNamed("fresh")).toBe(NEW);
 });
 
-describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, after }) => {
+describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, after, sampled, clearUp }) => {
   it("leaves the old or the new, whole, when any write fails or kills it", { timeout: 900_000 }, async () => {
     let operator = await warmOperator(request());
     onTestFinished(() => void operator.stop());
@@ -166,14 +222,19 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
       }
     }
 
-    for (const step of steps) {
+    for (const [index, step] of steps.entries()) {
       // Deleting needs no space.
       const clearsUp = /^(unlink|rmdir)/.test(step.call);
-      for (const fault of FAULTS.slice(clearsUp ? 1 : 0)) {
+      const faults = FAULTS.slice(clearsUp ? 1 : 0);
+      const meetsAll = !sampled || /^(rename|link)/.test(step.call);
+      for (const fault of meetsAll ? faults : [faults[index % faults.length]]) {
         const outcome = await inject(step, fault);
         const where = `${fault} at ${step.shape}: ${JSON.stringify(outcome)}`;
-        expect(fault.includes("KILL") ? ["died"] : ["storage", "done"], where).toContain(outcome.code);
-        if (outcome.code === "storage") expect(outcome.message, where).toContain(fault.slice("error=".length));
+        expect(fault.includes("KILL") ? ["died"] : ["storage", "prune_incomplete", "done"], where).toContain(
+          outcome.code,
+        );
+        if (!["died", "done"].includes(outcome.code))
+          expect(outcome.message, where).toContain(fault.slice("error=".length));
         // Only the index and the clearing up may fail without a word.
         if (outcome.code === "done") expect(clearsUp || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
         if (outcome.code !== "died" && !clearsUp) expect(leftovers(home).join(), where).not.toContain("staging");
@@ -187,6 +248,7 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
         operator = startOperator();
         await operator.ask(request());
         expect(await observe(), where).toBe(after);
+        await clearUp?.();
         await Snapshot.reindex();
         expect(leftovers(home), where).toEqual([]);
       }
@@ -199,7 +261,8 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
     const steps = await writeSteps(operator, request()).finally(operator.stop);
     const pathsIn = (text: string) => text.match(new RegExp(`${home}[^">]*`, "g")) ?? [];
     const unsynced = new Set<string>();
-    for (const { call, text } of steps.filter((step) => !/index-v1|\/msbsnap(>|"|$)/.test(step.text))) {
+    // Neither the index nor a lock file has to outlast a crash.
+    for (const { call, text } of steps.filter((step) => !/index-v1|\/pulls\/|\/msbsnap(>|"|$)/.test(step.text))) {
       const [path, target] = pathsIn(text) as string[];
       if (call.endsWith("sync")) unsynced.delete(path);
       else if (call === "openat") unsynced.add(dirname(path));
