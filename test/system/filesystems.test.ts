@@ -64,6 +64,14 @@ test.each([
   expect(allocated(stored)).toBeLessThan(64 * KiB);
 });
 
+test("a snapshot is replaced without the C library's renameat2, which musl lacks", async () => {
+  const LD_PRELOAD = await compileShim("#include <stdlib.h>\nint renameat2() { abort(); }");
+  await makeSnapshot("s");
+  const disk = makeDisk();
+  expect(await cli([...creating(disk), "--force"], { env: { LD_PRELOAD } })).toMatchObject({ status: 0 });
+  expect(sha256File(diskOf(await Snapshot.open("s")))).toBe(sha256File(disk));
+});
+
 test("the SDK's threads start within 2 GB of address space", async () => {
   const program = `const { Snapshot } = await import("${ROOT}/dist/index.js");
     await Snapshot.builder("s").fromDisk("${makeDisk()}", "${PINNED_IMAGE}").recordIntegrity().create();`;

@@ -18,7 +18,11 @@ function create(name: string, { onProgress = () => {} }: OperationOptions = {}) 
 test("when its threads are killed, a call rejects and leaves nothing, and the next one works", async () => {
   const folder = tempDir();
   const archive = join(folder, "s.tar.zst");
-  const files = () => [currentHome(), folder].flatMap((each) => readdirSync(each, { recursive: true }));
+  // The index is only a cache.
+  const files = () =>
+    [currentHome(), folder]
+      .flatMap((each) => readdirSync(each, { recursive: true }).map(String))
+      .filter((name) => !/^msbsnap(\/index.*)?$/.test(name));
   const calls: Array<(options: OperationOptions) => Promise<unknown>> = [
     (options) => create("s", options),
     (options) => Snapshot.save("s", archive, options),
