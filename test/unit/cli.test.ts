@@ -36,7 +36,7 @@ test("verify gives each target its result, the gravest status, and writes nothin
   expect(await status()).toBe(2);
   const results = JSON.parse((await cli(["verify", "good", "bad", "bare", "absent", "--json"])).stdout);
   expect(results.map((result) => result.status)).toEqual(["verified", "damaged", "unrecorded", "not_found"]);
-  expect(results[2].not_checked).toEqual(["upper.ext4: no hash was recorded"]);
+  expect(results[2].not_checked).toEqual(["upper.ext4: no hash was recorded in its descriptor"]);
   expect(stateOf(currentHome())).toEqual(before);
 });
 

@@ -2,7 +2,7 @@ import { dirname } from "node:path";
 import retry from "p-retry";
 import { ensureFile, makeFolders } from "../../disk/durable.js";
 import { type Database, openDatabase } from "../../disk/sqlite.js";
-import { hasCode, StorageError } from "../../errors.js";
+import { hasCode, StorageError, UnsupportedError } from "../../errors.js";
 import { StateError } from "../errors.js";
 
 const BUSY_LIMIT_MS = 30_000;
@@ -69,7 +69,7 @@ function migrate(database: Database, file: string, migrations: readonly string[]
   const version = database.prepare("PRAGMA user_version").pluck().get() as number;
   if (version === migrations.length) return;
   if (version > migrations.length) {
-    throw new StateError(`${file} has schema ${version}, from a later msbsnap`, "Upgrade msbsnap.");
+    throw new UnsupportedError(`${file} has schema ${version}, from a later msbsnap`, "Upgrade msbsnap.");
   }
   for (const migration of migrations.slice(version)) database.exec(migration);
   database.exec(`PRAGMA user_version = ${migrations.length}`);
