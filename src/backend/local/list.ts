@@ -1,17 +1,17 @@
 import { statSync } from "node:fs";
-import { dirname } from "node:path";
 import { readArtifact, type Summary } from "../../artifact/directory.js";
 import { groupMembers } from "../../artifact/group.js";
 import { visibleIn } from "../../disk/folder.js";
 import { reclaim } from "../../disk/staging.js";
 import { FileNotFoundError } from "../../errors.js";
 import { Catalog } from "../../index/catalog.js";
-import { remember, rememberedPaths } from "../../index/places.js";
+import { remember } from "../../index/places.js";
 import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import { paced } from "../../pacer.js";
 import type { ListOptions, SnapshotRecord } from "../backend.js";
 import { newestFirst, recordOf } from "../record.js";
+import { workFolders } from "./work-folders.js";
 
 export async function list(home: Home, options: ListOptions): Promise<SnapshotRecord[]> {
   return recordsOf(await loadCatalog(home), options);
@@ -31,9 +31,7 @@ export async function reindex(home: Home, folder?: string): Promise<number> {
       found.map((summary) => summary.path),
     );
   const { all } = await loadCatalog(home, "rebuild");
-  const places = [...all.map((summary) => summary.path), ...rememberedPaths(home)].map((place) => dirname(place));
-  const caches = [home.cache, ...visibleIn(home.cache)];
-  for (const parent of new Set([home.snapshots, path, ...places, ...caches])) await reclaim(parent);
+  for (const parent of workFolders(home, all).add(path)) await reclaim(parent);
   if (!found) await (await import("../../image/reindex.js")).reindexImages(home);
   return (found ?? all.filter((summary) => summary.path.startsWith(`${path}/`))).length;
 }

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { type Condition, conditionOf, foreignFiles, type Summary } from "../../artifact/directory.js";
 import { reclaim } from "../../disk/staging.js";
 import { statOf } from "../../disk/stamp.js";
-import { explained, InvalidArgumentError, MsbsnapError, SnapshotNotFoundError } from "../../errors.js";
+import { explained, hasCode, InvalidArgumentError, MsbsnapError, SnapshotNotFoundError } from "../../errors.js";
 import type { Catalog } from "../../index/catalog.js";
 import { isInStore, realPathOf } from "../../index/places.js";
 import { loadCatalog } from "../../index/refresh.js";
@@ -81,7 +81,8 @@ async function carryOut(
       const error = explained(thrown);
       if (!(error instanceof MsbsnapError)) throw error;
       if (!statOf(summary.path)) {
-        amend({ reason: "gone already" });
+        if (error instanceof SnapshotNotFoundError || hasCode(thrown, "ENOENT")) amend({ reason: "gone already" });
+        else failures.push(error);
       } else if (error instanceof SnapshotNotFoundError) {
         amend({ action: "keep", reason: "replaced since the plan was made" });
       } else {

@@ -3,7 +3,7 @@ import { realpathSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { type Artifact, readArtifact, type Summary } from "../../artifact/directory.js";
-import { type Facts, factsText, NO_FACTS, type Origin } from "../../artifact/facts.js";
+import { type Facts, factsText, NO_FACTS } from "../../artifact/facts.js";
 import { DESCRIPTOR_FILE, FACTS_FILE } from "../../artifact/file-names.js";
 import type { Manifest } from "../../artifact/manifest.js";
 import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../../disk/durable.js";
@@ -34,8 +34,7 @@ export async function stageFolder(staging: Staging): Promise<string> {
 }
 
 /** Completes a staged folder whose disk is already synced. */
-export async function seal(folder: string, manifest: Manifest, given: Partial<Facts> | Origin | null): Promise<void> {
-  const known = given && "digest" in given ? { origin: given } : given;
+export async function seal(folder: string, manifest: Manifest, known: Partial<Facts>): Promise<void> {
   const facts = { ...NO_FACTS, arrivedAt: new Date().toISOString(), ...known };
   await writeSynced(join(folder, FACTS_FILE), factsText(manifest.digest, facts));
   await writeSynced(join(folder, DESCRIPTOR_FILE), manifest.text);
