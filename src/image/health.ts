@@ -89,7 +89,7 @@ export class ImageHealth {
     }
     return {
       checked: [`the form and length of the files of the ${title}`],
-      notChecked: [`the layers of the ${title}: msb records no hash of them, and \`msbsnap reindex\` would`],
+      notChecked: [`the layers of the ${title}: msb records no hash of them. To record one, run \`msbsnap reindex\``],
       missing: [],
     };
   }
