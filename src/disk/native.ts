@@ -1,4 +1,5 @@
 // Loads native code, all of which comes prebuilt: no package that msbsnap needs has an install script to run.
+import { closeSync, openSync } from "node:fs";
 import { createRequire } from "node:module";
 import type Koffi from "koffi";
 import { UnsupportedError } from "../errors.js";
@@ -15,6 +16,7 @@ export function loadPrebuilt<Module>(name: string, load: (require: NodeJS.Requir
   try {
     return load(createRequire(import.meta.filename));
   } catch (cause) {
+    checkCanOpen();
     throw new UnsupportedError(
       `The binary of ${name} for ${process.platform}-${process.arch} is missing or does not load`,
       "Install msbsnap again on this machine, with its optional dependencies.",
@@ -43,5 +45,11 @@ export function findLibrary(name: string, abi: number, symbol: string): Library 
       // The next place may have it.
     }
   }
+  checkCanOpen();
   return null;
+}
+
+/** To a loader, running out of descriptors looks like a missing file. This throws the real cause. */
+function checkCanOpen(): void {
+  closeSync(openSync("/dev/null", "r"));
 }

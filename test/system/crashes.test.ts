@@ -230,11 +230,8 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
       for (const fault of meetsAll ? faults : [faults[index % faults.length]]) {
         const outcome = await inject(step, fault);
         const where = `${fault} at ${step.shape}: ${JSON.stringify(outcome)}`;
-        expect(fault.includes("KILL") ? ["died"] : ["storage", "prune_incomplete", "done"], where).toContain(
-          outcome.code,
-        );
-        if (!["died", "done"].includes(outcome.code))
-          expect(outcome.message, where).toContain(fault.slice("error=".length));
+        expect(fault.includes("KILL") ? ["died"] : ["storage", "done"], where).toContain(outcome.code);
+        if (outcome.code === "storage") expect(outcome.message, where).toContain(fault.slice("error=".length));
         // Only the index and the clearing up may fail without a word.
         if (outcome.code === "done") expect(clearsUp || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
         if (outcome.code !== "died" && !clearsUp) expect(leftovers(home).join(), where).not.toContain("staging");

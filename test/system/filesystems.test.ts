@@ -85,6 +85,19 @@ test("running out of descriptors is neither absence nor damage", async () => {
   expect([result.status, result.stderr]).toEqual([1, expect.stringMatching(/EMFILE.*ulimit -n/)]);
 });
 
+test("nor does it look like a native module that is missing", async () => {
+  const archive = await saved(await makeSnapshot("s"));
+  const errors: string[] = [];
+  // Downwards, so that each open in turn is the one to fail, until Node itself cannot start.
+  for (let limit = 32; ; limit--) {
+    const { status, stderr } = await limited(`--nofile=${limit}`, BIN, "verify", archive);
+    if (status !== 0 && !stderr.startsWith("error: ")) break;
+    if (status !== 0) errors.push(stderr);
+  }
+  expect(errors).not.toEqual([]);
+  expect(errors.filter((error) => !error.includes("EMFILE"))).toEqual([]);
+});
+
 test("a file that is too large for its filesystem is named, with the cause", async () => {
   await makeSnapshot("big", noisy(2 * MiB));
   const [archive, folder] = [await saved("big"), tempDir()];
