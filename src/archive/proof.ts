@@ -24,11 +24,14 @@ export function checkContent({ layer, transport }: ArchivedLayer, member: Receiv
   return true;
 }
 
+/** A delta is sound, and the base that it was applied to is not. */
+export class AlteredBaseError extends SnapshotIntegrityError {}
+
 /** The delta's own bytes have passed their check by now, so a wrong result is the base's fault. */
 export function checkRebuilt(delta: DeltaHeader, manifest: Manifest, { member, transport }: ArchivedLayer): void {
   if (member?.root === delta.roots[manifest.digest]) return;
   if (transport !== "matches") throw damagedArchive("it is a delta, and a delta cannot be repacked");
-  throw new SnapshotIntegrityError(
+  throw new AlteredBaseError(
     `The delta does not give the disk that was saved: its base ${delta.base} has been altered here`,
     "Load the base again from its archive, then the delta.",
   );

@@ -149,6 +149,18 @@ describe.each(["a", "b"])("a rotten copy, %s of two, does not hide the sound one
     expect((await checkSnapshot(await saved("head", "all.tar", { withParents: true }))).status).toBe("verified");
   });
 
+  it("when no hash tells them apart", async () => {
+    const [base, head] = [await unhashed("base"), await unhashed("head")];
+    const delta = await saved(head, "d.tar", { since: base });
+    await twoCopies(await saved(base));
+    for (const name of ["a", "b"]) rmSync(join(currentHome(), "snapshots", name, ".msbsnap-facts.json"));
+    await checkSnapshot(delta);
+    expect(sha256File(diskOf(await Snapshot.load(delta)))).toBe(sha256File(diskOf(head)));
+    await Snapshot.remove("head");
+    flipBit(diskOf(await Snapshot.open(rotten === "a" ? "b" : "a")), 5000);
+    await expect(Snapshot.load(delta)).rejects.toThrow(/has been altered/);
+  });
+
   it("as the base of a delta of msb 0.7", async () => {
     await Snapshot.load(fixture("0.7.2-delta-base.msb"), undefined, { name: "a" });
     await Snapshot.load(fixture("0.7.2-delta-base.msb"), tempDir(), { name: "b" });

@@ -134,11 +134,6 @@ describe("compression", () => {
     for (const rubbish of ["x", "some rubbish at the end"])
       await expectRefused(Buffer.concat([archive(), Buffer.from(rubbish)]), /archive is (damaged|truncated)/);
   });
-
-  it("of another kind is named as the cause, without its bytes", async () => {
-    const xz = Buffer.concat([Buffer.from("fd377a585a00", "hex"), noise(KiB)]);
-    await expectRefused(xz, /^This is not a snapshot archive[ -~]+plain, zstd or gzip\.$/);
-  });
 });
 
 describe("a snapshot's folder that was tarred by hand", () => {

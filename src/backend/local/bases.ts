@@ -1,7 +1,10 @@
 // Finds, in this home, what a delta archive leaves out.
+import { statSync } from "node:fs";
 import type { ArchivedSnapshot } from "../../archive/contents.js";
 import { damagedArchive } from "../../archive/damage.js";
 import type { DeltaHeader } from "../../archive/delta.js";
+import { AlteredBaseError } from "../../archive/proof.js";
+import type { Summary } from "../../artifact/directory.js";
 import type { Disk } from "../../disk/disk.js";
 import { flatten } from "../../disk/layers.js";
 import type { Sources } from "../../disk/source-file.js";
@@ -10,6 +13,7 @@ import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { OperationOptions } from "../../progress.js";
 import { recordOf } from "../record.js";
+import type { ArchiveInput } from "./contract.js";
 import { openSoundCopy, tryCopies } from "./copies.js";
 import { checkLayers, flatDisk, openSnapshot } from "./read-disk.js";
 
@@ -22,17 +26,47 @@ export interface OmittedLayers {
 }
 
 /** For a delta of ours. The rebuilt disk is checked by hash, which covers all that it takes from the base. */
-export async function openDeltaBase(
+export type OpenBase = (delta: DeltaHeader, sources: Sources) => Promise<Disk>;
+
+/** Runs `read`. Only a failed rebuild shows that a copy with no hash is rotten, so a file is then read again over another. */
+export async function withDeltaBase<Result>(
+  home: Home,
+  archive: ArchiveInput | null,
+  options: OperationOptions,
+  read: (openBase: OpenBase) => Promise<Result>,
+): Promise<Result> {
+  let untried: Summary[] | undefined;
+  const openBase: OpenBase = async (delta, sources) => {
+    untried ??= await copiesOfBase(home, delta);
+    const opened = await openSoundCopy(home, untried, sources, options);
+    untried = untried.filter(({ path }) => path !== opened.path);
+    return flatDisk(opened, options.signal);
+  };
+  for (;;) {
+    try {
+      return await read(openBase);
+    } catch (error) {
+      const hasAnother = error instanceof AlteredBaseError && untried?.some((copy) => !copy.fault);
+      if (!hasAnother || typeof archive !== "string" || !statSync(archive).isFile()) throw error;
+    }
+  }
+}
+
+/** For a stream, which can be read only once. */
+export function openDeltaBase(
   home: Home,
   delta: DeltaHeader,
   sources: Sources,
   options: OperationOptions,
 ): Promise<Disk> {
+  return withDeltaBase(home, null, options, (openBase) => openBase(delta, sources));
+}
+
+async function copiesOfBase(home: Home, delta: DeltaHeader): Promise<Summary[]> {
   const catalog = await loadCatalog(home, "read");
   const copies = [delta.base, delta.base_origin ?? delta.base].flatMap((digest) => catalog.withIdentity(digest));
-  if (copies.length === 0)
-    throw new SnapshotNotFoundError(`The archive is a delta, and its base ${delta.base} is not here`, HINT);
-  return flatDisk(await openSoundCopy(home, copies, sources, options), options.signal);
+  if (copies.length > 0) return copies;
+  throw new SnapshotNotFoundError(`The archive is a delta, and its base ${delta.base} is not here`, HINT);
 }
 
 /** For a delta of msb 0.7, which leaves out its oldest layers: the disk that those make. Null if none is left out. */

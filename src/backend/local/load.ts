@@ -12,7 +12,7 @@ import { SnapshotIntegrityError } from "../../errors.js";
 import { ImageIntake } from "../../image/incoming.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import type { SnapshotRecord } from "../backend.js";
-import { openDeltaBase } from "./bases.js";
+import { type OpenBase, withDeltaBase } from "./bases.js";
 import type { ArchiveInput, LoadOptions } from "./contract.js";
 import { uncoveredBy } from "./coverage.js";
 import { checkCovered, checkExpected, parseExpected } from "./expect.js";
@@ -46,7 +46,7 @@ export async function load(
   const input = typeof archive === "string" ? absolutePath(archive) : archive;
   const images = new ImageIntake(home, request);
 
-  const work = async (staging: Staging): Promise<SnapshotRecord> => {
+  const work = async (staging: Staging, openBase: OpenBase): Promise<SnapshotRecord> => {
     const placement = new Placement(home, folder, staging, request);
     const destination: ReceivePlan["destination"] = async (kind, member, owner) => {
       if (kind === "image-object") return images.destination(imageFileOf(member.path) as string);
@@ -54,8 +54,7 @@ export async function load(
       return worthSparing && (await placement.borrowDisk(owner)) ? null : staging.newPath();
     };
     const reception = await withSources((sources) => {
-      const deltaBase: ReceivePlan["deltaBase"] = async (delta) =>
-        request.base ?? openDeltaBase(home, delta, sources, request);
+      const deltaBase: ReceivePlan["deltaBase"] = async (delta) => request.base ?? openBase(delta, sources);
       const hashes = request.verify === false ? "merkle" : "all";
       return receive(input, { phase: "loading", hashes, destination, deltaBase }, request);
     });
@@ -78,7 +77,9 @@ export async function load(
       imagesOf(contents).map((image) => images.plan(image, contents.imageFiles)),
     );
   };
-  return namingArchive(input, () => withStaging(folder, work)).finally(() => images.discard());
+  const attempt = (openBase: OpenBase): Promise<SnapshotRecord> =>
+    withStaging(folder, (staging) => work(staging, openBase));
+  return namingArchive(input, () => withDeltaBase(home, input, request, attempt)).finally(() => images.discard());
 }
 
 function checkRoot({ root }: Unpacked, expected: string): void {

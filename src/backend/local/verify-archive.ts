@@ -5,12 +5,13 @@ import { checkContent, checkRebuilt, imagesOf } from "../../archive/proof.js";
 import { receive, type Received, type ReceivePlan, type Reception } from "../../archive/receive.js";
 import { checkPortable } from "../../artifact/descriptor.js";
 import { shaAlgorithmOf } from "../../artifact/integrity.js";
+import type { Disk } from "../../disk/disk.js";
 import { type Sources, withSources } from "../../disk/source-file.js";
 import { HEAD_BYTES } from "../../image/erofs.js";
 import { checkForm } from "../../image/incoming.js";
 import type { Home } from "../../msb/home.js";
 import type { SnapshotRecord } from "../backend.js";
-import { type OmittedLayers, openDeltaBase, openOmittedLayers } from "./bases.js";
+import { type OmittedLayers, type OpenBase, openOmittedLayers, withDeltaBase } from "./bases.js";
 import type { ArchiveInput, CheckOptions, CheckReport } from "./contract.js";
 import { type Compared, comparedOf, uncoveredBy } from "./coverage.js";
 import { checkExpected, parseExpected } from "./expect.js";
@@ -32,8 +33,9 @@ export function checkArchive(
   expected: string | null,
   options: CheckOptions,
 ): Promise<CheckReport> {
-  const work = async (sources: Sources): Promise<CheckReport> => {
-    const deltaBase: ReceivePlan["deltaBase"] = (delta) => openDeltaBase(home, delta, sources, options);
+  const work = async (sources: Sources, openBase: OpenBase): Promise<CheckReport> => {
+    let base: Promise<Disk> | undefined;
+    const deltaBase: ReceivePlan["deltaBase"] = (delta) => (base ??= openBase(delta, sources));
     const plan = { phase: "verifying", hashes: "all", imageHeads: true, destination: NOWHERE, deltaBase } as const;
     let reception = await receive(archive, plan, options);
     if (missedSha(contentsOf(reception)) && typeof archive === "string" && statSync(archive).isFile()) {
@@ -79,7 +81,8 @@ export function checkArchive(
     const status = isProven ? "verified" : "unrecorded";
     return { status, kind: "archive", snapshot, archiveDigest: reception.digest, checked, notChecked, missing: [] };
   };
-  return namingArchive(archive, () => withSources(work));
+  const attempt = (openBase: OpenBase): Promise<CheckReport> => withSources((sources) => work(sources, openBase));
+  return namingArchive(archive, () => withDeltaBase(home, archive, options, attempt));
 }
 
 /** The inventory is at the end, so even this reads the whole archive. */
