@@ -97,7 +97,7 @@ async function expectWorks({ cwd, exec }: Project) {
   expect(await exec("node", "program.js", ARCHIVE)).toBe(PRINTED);
   expect(await exec("msbsnap", "list")).toContain("clean");
   // The index passes over its own failures, so only its file shows that it was written.
-  expect(readFileSync(join(currentHome(), "msbsnap/index-v1.db"), "latin1")).toContain("CREATE TABLE entries");
+  expect(readFileSync(join(currentHome(), "msbsnap/index-v1.db"), "latin1")).toContain("snapshots/base");
 }
 
 test.each([

@@ -352,7 +352,7 @@ describe("retention", () => {
     const file = writeProfile(npm("1.0.0"));
     await ensure(file);
     const { name } = await ensure(writeProfile(npm("2.0.0"), file));
-    for (const rule of [["--superseded"], ["--max-size", "1"]]) {
+    for (const rule of [["--superseded"], ["--max-size", "1B"]]) {
       await cliJson(["prune", ...rule]);
       expect(snapshots()).toEqual([name]);
     }
