@@ -132,20 +132,18 @@ describe.each(["clean", "crashed"])("a random %s filesystem", (ending) => {
     const unused = await provenUnused(disk);
     const copy = await copyOf(disk);
     for (const { offset, length } of unused) writeAt(copy, offset, Buffer.alloc(length));
-    // After a crash, recovery may still need a journalled copy, and its blocks may be in use before replay.
-    if (ending === "clean") expect(fs.readFileSync(copy).includes(MARKER)).toBe(false);
+    // Recovery still needs the copy of a file's data that a crash left in the journal.
+    const mayRemain = ending === "crashed" && mode === "data=journal";
+    expect(fs.readFileSync(copy).includes(MARKER) && !mayRemain).toBe(false);
 
-    // Outside the journal, what is dropped is what e2fsprogs finds free both before and after its own replay.
+    // Outside the journal, what is dropped is what e2fsprogs finds free once it has replayed and released the orphan.
     const replayed = await copyOf(disk);
     expect((await run("e2fsck", ["-y", "-E", "journal_only", replayed])).status).toBeLessThan(2);
     const journal = new Set((await must("debugfs", ["-R", "blocks <8>", replayed])).trim().split(" ").map(Number));
     const dropped = unused
       .flatMap(({ offset, length }) => Array.from({ length: length / BLOCK }, (_, index) => offset / BLOCK + index))
       .filter((block) => !journal.has(block));
-    const [before, after] = [await freeBlocks(disk), await freeBlocks(replayed)];
-    expect(dropped.filter((block) => !before.has(block) || !after.has(block))).toEqual([]);
-    // e2fsck goes on to release the orphan.
-    expect([...after].filter((block) => before.has(block)).length - dropped.length).toBeLessThanOrEqual(ORPHAN_BLOCKS);
+    expect(new Set(dropped)).toEqual(await freeBlocks(replayed));
 
     const ours = await surveyUnmounted(copy);
     const expected = await mounted(disk, survey);

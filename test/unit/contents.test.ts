@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { statSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -31,6 +32,14 @@ describe("create", () => {
 
     expect(holdsSecret(source)).toBe(true);
     expect(statSync(source, { bigint: true }).mtimeNs).toBe(before);
+  });
+
+  test("leaves no name of a deleted file after a clean stop, and no data of one after a crash", () => {
+    const holds = (disk: string, word: string) =>
+      execFileSync("tar", ["-cSP", disk], { maxBuffer: 2 ** 28 }).includes(word);
+    expect([source, diskOf({ path: clean })].map((disk) => holds(disk, "secret.txt"))).toEqual([true, false]);
+    const disks = [guestDisk("crashed"), diskOf({ path: crashed })];
+    expect(disks.map((disk) => holds(disk, "CRASH-DELETED-MARKER"))).toEqual([true, false]);
   });
 
   test("copies a disk that it does not understand exactly, and says why", async () => {
