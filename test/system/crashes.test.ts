@@ -172,13 +172,19 @@ async function writeSteps(operator: Operator, request: Request) {
   const threads = operator.threads();
   const { lines } = await traced(threads, [], () => operator.ask(request));
   const counts = new Map<string, number>();
-  const steps = lines.flatMap((line) => {
+  const steps = lines.flatMap((line, at) => {
     const [, id, text, call] = /^(\d+) +((\w+)\(.*)/.exec(line) ?? [];
     if (!call) return [];
     const nth = (counts.get(id + call) ?? 0) + 1;
     counts.set(id + call, nth);
     const writes = WRITING_CALLS.test(call) && (call !== "openat" || text.includes("O_CREAT")) && text.includes(home);
-    return writes && !/ = -1 /.test(text) ? { thread: threads.indexOf(id), call, nth, text, shape: shapeOf(text) } : [];
+    // Another thread's call can split a line in two.
+    const ending = text.includes("<unfinished")
+      ? lines.slice(at + 1).find((later) => later.startsWith(`${id} `))
+      : text;
+    return writes && !/ = -1 /.test(ending ?? "")
+      ? { thread: threads.indexOf(id), call, nth, text, shape: shapeOf(text) }
+      : [];
   });
   // SQLite writes its journal in many small pieces.
   return steps.filter(({ shape }, at) => !shape.includes("index-v1") || steps[at - 1]?.shape !== shape);
