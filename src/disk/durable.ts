@@ -1,4 +1,4 @@
-import { closeSync, constants, existsSync, fsync, mkdirSync, openSync } from "node:fs";
+import { closeSync, constants, existsSync, fsync, mkdirSync, open, openSync } from "node:fs";
 import { mkdir, rename } from "node:fs/promises";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
@@ -66,7 +66,7 @@ export function ensureFile(path: string): void {
 
 /** Writes a new private file, and has it on the device before returning. */
 export async function writeSynced(path: string, content: string | Uint8Array): Promise<void> {
-  const fd = openSync(path, "wx", PRIVATE_FILE);
+  const fd = await promisify(open)(path, "wx", PRIVATE_FILE);
   try {
     handOver(path);
     writeFully(fd, typeof content === "string" ? Buffer.from(content) : content, 0);
