@@ -1,7 +1,17 @@
-import { mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, test, vi } from "vitest";
-import { clone } from "../../src/profile/build/clone.js";
+import { checkDistinct, clone } from "../../src/profile/build/clone.js";
 import { commit, git, makeRepo, useGitConfig } from "../support/git.js";
 import { tempDir } from "../support/home.js";
 import { must } from "../support/process.js";
@@ -39,6 +49,9 @@ test.each(["branch", "commit"])("the checkout of a %s is the same whatever the h
   useGitConfig(`[core]\nsymlinks = false\nautocrlf = true\nsplitIndex = true\nattributesFile = ${attributes}
 [filter "crypt"]\nsmudge = echo opened\n[index]\nversion = 4\n[branch]\nautoSetupRebase = always
 [init]\ndefaultRefFormat = reftable\ndefaultObjectFormat = sha256\n`);
+  const home = tempDir();
+  copyFileSync(process.env.GIT_CONFIG_GLOBAL, join(home, ".gitconfig"));
+  vi.stubEnv("HOME", home);
   vi.stubEnv("GIT_INDEX_VERSION", "4");
   vi.stubEnv("GIT_DEFAULT_HASH", "sha256");
   expect(await survey()).toEqual(plain);
@@ -47,6 +60,14 @@ test.each(["branch", "commit"])("the checkout of a %s is the same whatever the h
 test("paths that differ only in case are both checked out", async () => {
   const { read } = await checkOut(makeRepo("it", { readme: "small", README: "large" }));
   expect([read("readme"), read("README")]).toEqual(["small", "large"]);
+});
+
+test("two paths that are one file on the host are refused", async () => {
+  const folder = tempDir();
+  writeFileSync(join(folder, "readme"), "");
+  // What a filesystem that ignores case shows.
+  linkSync(join(folder, "readme"), join(folder, "README"));
+  await expect(checkDistinct(folder, ["README", "readme"])).rejects.toThrow("cannot tell README from readme");
 });
 
 describe("Git LFS", () => {

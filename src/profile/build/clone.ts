@@ -70,7 +70,7 @@ async function fetchLargeFiles(git: Git, example: string): Promise<void> {
 }
 
 /** A filesystem that ignores case, as a Mac's does, keeps one file for two such paths, and git calls that a success. */
-async function checkDistinct(folder: string, files: readonly string[]): Promise<void> {
+export async function checkDistinct(folder: string, files: readonly string[]): Promise<void> {
   const spellings = new Map<string, string>();
   for (const file of files) {
     for (let path = file; path !== "."; path = posix.dirname(path)) {
