@@ -40,13 +40,13 @@ function createFile(path: string, content: string): Promise<boolean> {
     await writeSynced(staged, content);
     try {
       await link(staged, path);
-      await syncFolder(dirname(path));
     } catch (error) {
       if (statOf(path)) return false;
       // FAT, as on a removable drive, has no links.
       if (!hasCode(error, "EPERM", "ENOTSUP", "ENOSYS")) throw error;
       await publish(staged, path);
     }
+    await syncFolder(dirname(path));
     return true;
   });
 }
