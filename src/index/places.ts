@@ -67,7 +67,7 @@ export function pathsKnownToMsb(home: Home): string[] {
       queryMsb(home, (database) => database.prepare<[string], string>(select).pluck().all(`${home.snapshots}/`)) ?? []
     );
   } catch (error) {
-    if (hasCode(error, "EMFILE", "ENFILE")) throw error;
+    if (hasCode(error, "EMFILE", "ENFILE", "unsupported")) throw error;
     // Managing snapshots does not depend on msb's database.
     return [];
   }
