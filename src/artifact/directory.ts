@@ -58,8 +58,6 @@ export interface Artifact extends Summary {
 
 /** Null if `path` has no descriptor. Reads only metadata, and changes nothing. */
 export function readArtifact(path: string): Artifact | null {
-  // A filesystem's own folder, which only root may look into.
-  if (basename(path) === "lost+found") return null;
   for (let attempt = 1; ; attempt++) {
     const artifact = new DirectoryReading(path).read();
     // A folder that was replaced or removed midway only looks damaged.

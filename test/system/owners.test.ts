@@ -34,6 +34,8 @@ test("all that root makes in a user's home belongs to that user", async () => {
   tryLock(join(currentHome(), "msbsnap/builds/one.lock"))?.release();
 
   expect(await must("find", [folder, "!", "-uid", `${USER}`, "-o", "!", "-gid", `${USER}`])).toBe("");
+  mkdirSync(join(currentHome(), "snapshots/lost+found"), 0o700);
+  expect(await asUser(["verify", "--all"])).toMatchObject({ status: 0 });
   expect(await asUser(["remove", "made", "loaded", "apart"])).toMatchObject({ status: 0 });
 });
 

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { blake3 } from "@napi-rs/blake-hash";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { rootOfFile } from "../../src/artifact/integrity.js";
 import { parseDescriptor } from "../../src/artifact/descriptor.js";
 import { canonicalTime, now, toUtc } from "../../src/artifact/timestamp.js";
 import { Snapshot, SnapshotIntegrityError } from "../../src/sdk/index.js";
@@ -43,6 +44,8 @@ function plainRoot(file: Buffer) {
 describe("the Merkle root", () => {
   test.each(vectors.merkle)("is msb's for a file of $size bytes", async ({ size, fills, root }) => {
     const writes = fills.map(({ offset, length, byte }) => ({ offset, bytes: Buffer.alloc(length, byte) }));
+    // An empty file is no disk, and cannot be captured.
+    if (size === 0) return expect(await rootOfFile(makeDisk({ size, writes }), "hashing", {})).toBe(root);
     const snapshot = await makeSnapshot("v", { size, writes });
     expect((await snapshot.verify()).upper).toEqual({
       kind: "verified",
