@@ -1,10 +1,12 @@
-/** Every expected failure. `code` is stable; `message` gives the cause and then `hint`, the next step. */
+/** Every expected failure. `code` is stable; `message` gives `problem`, the cause, and then `hint`, the next step. */
 export abstract class MsbsnapError extends Error {
   abstract readonly code: string;
+  readonly problem: string;
   readonly hint: string;
 
   constructor(problem: string, hint: string, options?: ErrorOptions) {
     super(`${problem}. ${hint}`, options);
+    this.problem = problem;
     this.hint = hint;
     this.name = new.target.name;
   }

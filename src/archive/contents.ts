@@ -5,7 +5,7 @@ import { parsing } from "../artifact/descriptor.js";
 import { hexOf } from "../artifact/digest.js";
 import { DESCRIPTOR_FILE, LABELS_FILE, MEMBER_NAME_FILE } from "../artifact/file-names.js";
 import { parseLabels, parseMemberName } from "../artifact/format-0.7.js";
-import type { Layer, Manifest } from "../artifact/manifest.js";
+import type { Layer, Descriptor } from "../artifact/manifest.js";
 import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
 import { type Entry, type Inventory, parseInventory } from "./inventory.js";
 import { convertedPath, deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";
@@ -20,7 +20,7 @@ export interface ArchivedLayer {
 }
 
 export interface ArchivedSnapshot {
-  readonly manifest: Manifest;
+  readonly descriptor: Descriptor;
   readonly name: string | null;
   readonly layers: readonly ArchivedLayer[];
 }
@@ -56,7 +56,7 @@ export function contentsOf(reception: Reception): Contents {
 }
 
 function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSnapshot[] {
-  const { members, manifests, delta } = reception;
+  const { members, descriptors, delta } = reception;
   const entries = new Map(inventory.entries.map((entry) => [entry.path, entry]));
   if (entries.size < inventory.entries.length) throw damagedArchive("its inventory lists a member twice");
   for (const { path } of members.values()) {
@@ -66,17 +66,17 @@ function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSn
   const transports = new Map(
     inventory.entries.map((entry) => [entry.path, checkEntry(entry, members.get(entry.path), owners)]),
   );
-  if (manifests.size !== owners.size || owners.size !== inventory.snapshots.length)
+  if (descriptors.size !== owners.size || owners.size !== inventory.snapshots.length)
     throw damagedArchive("its inventory does not list its snapshots");
 
-  return inventory.snapshots.map(({ id, descriptor, digest }) => {
-    const manifest = manifests.get(descriptor);
+  return inventory.snapshots.map(({ id, descriptorAt, digest }) => {
+    const descriptor = descriptors.get(descriptorAt);
     // msb 0.7 packs an older descriptor as it is, under the digest of its conversion.
-    const named = manifest?.generation === "0.7" ? manifest.digest === digest : true;
-    if (!manifest || !named || ![manifest.id, manifest.digest].includes(id))
-      throw damagedArchive(`${descriptor} is not the snapshot that its inventory names`);
-    const layers = manifest.layers.map((layer): ArchivedLayer => {
-      const paths = delta ? [deltaPath(manifest)] : [payloadPath(manifest, layer), convertedPath(manifest)];
+    const named = descriptor?.generation === "0.7" ? descriptor.digest === digest : true;
+    if (!descriptor || !named || ![descriptor.id, descriptor.digest].includes(id))
+      throw damagedArchive(`${descriptorAt} is not the snapshot that its inventory names`);
+    const layers = descriptor.layers.map((layer): ArchivedLayer => {
+      const paths = delta ? [deltaPath(descriptor)] : [payloadPath(descriptor, layer), convertedPath(descriptor)];
       const entry = paths.map((path) => entries.get(path)).find(Boolean);
       if (!entry) throw damagedArchive(`it has no disk for ${id}`);
       const { path } = entry;
@@ -85,7 +85,7 @@ function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSn
       return { layer, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
     });
     return {
-      manifest: withLabels(reception, descriptor, manifest),
+      descriptor: withLabels(reception, descriptorAt, descriptor),
       name: inventory.names.get(id) ?? null,
       layers,
     };
@@ -117,53 +117,53 @@ function checkEntry(
 
 /** A legacy archive, or snapshot folders that were tarred by hand. */
 function folderSnapshots(reception: Reception): ArchivedSnapshot[] {
-  const { members, manifests, delta } = reception;
+  const { members, descriptors, delta } = reception;
   const cutShort = truncatedArchive(`it has no ${INVENTORY_PATH}`);
   if (delta) throw cutShort;
-  if (manifests.size === 0)
+  if (descriptors.size === 0)
     throw damagedArchive(
       "it holds no snapshot.json",
       "Name an archive that save wrote, or a tar of a snapshot's folder.",
     );
 
-  return [...manifests].flatMap(([descriptor, manifest]) => {
-    const folder = basename(dirname(descriptor));
+  return [...descriptors].flatMap(([descriptorAt, descriptor]) => {
+    const folder = basename(dirname(descriptorAt));
     // A folder that was converted in place may still have its old descriptor.
-    if (basename(descriptor) !== DESCRIPTOR_FILE && manifests.has(join(dirname(descriptor), DESCRIPTOR_FILE)))
+    if (basename(descriptorAt) !== DESCRIPTOR_FILE && descriptors.has(join(dirname(descriptorAt), DESCRIPTOR_FILE)))
       return [];
-    const layers = manifest.layers.map((layer): ArchivedLayer => {
-      const member = pathsBeside(descriptor, manifest, layer)
+    const layers = descriptor.layers.map((layer): ArchivedLayer => {
+      const member = pathsBeside(descriptorAt, descriptor, layer)
         .map((path) => members.get(path))
         .find(Boolean);
       if (member) return { layer, member, transport: "unrecorded" };
-      throw /^snapshots\/([0-9a-f]{64}|snap_\w+)\//.test(descriptor)
+      throw /^snapshots\/([0-9a-f]{64}|snap_\w+)\//.test(descriptorAt)
         ? cutShort
-        : damagedArchive(`it has ${descriptor} without ${layer.file}`);
+        : damagedArchive(`it has ${descriptorAt} without ${layer.file}`);
     });
-    const namedForDigest = /^sha256-[0-9a-f]{16}$/.test(folder) && manifest.generation === "legacy";
-    if (namedForDigest && !hexOf(manifest.digest).startsWith(folder.slice("sha256-".length))) {
-      throw damagedArchive(`${descriptor} does not have the digest in its path`);
+    const namedForDigest = /^sha256-[0-9a-f]{16}$/.test(folder) && descriptor.generation === "legacy";
+    if (namedForDigest && !hexOf(descriptor.digest).startsWith(folder.slice("sha256-".length))) {
+      throw damagedArchive(`${descriptorAt} does not have the digest in its path`);
     }
-    const unnamed = namedForDigest || [".", manifest.id].includes(folder);
-    const name = beside(reception, descriptor, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
+    const unnamed = namedForDigest || [".", descriptor.id].includes(folder);
+    const name = beside(reception, descriptorAt, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
     // An origin file is passed over: nothing proves it, and it could claim another snapshot's digest.
-    return { manifest: withLabels(reception, descriptor, manifest), name, layers };
+    return { descriptor: withLabels(reception, descriptorAt, descriptor), name, layers };
   });
 }
 
-function withLabels(reception: Reception, descriptor: string, manifest: Manifest): Manifest {
-  return manifest.generation === "0.7"
-    ? { ...manifest, labels: beside(reception, descriptor, LABELS_FILE, parseLabels) ?? [] }
-    : manifest;
+function withLabels(reception: Reception, descriptorAt: string, descriptor: Descriptor): Descriptor {
+  return descriptor.generation === "0.7"
+    ? { ...descriptor, labels: beside(reception, descriptorAt, LABELS_FILE, parseLabels) ?? [] }
+    : descriptor;
 }
 
 function beside<Value>(
   { members }: Reception,
-  descriptor: string,
+  descriptorAt: string,
   file: string,
   parse: (bytes: Buffer) => Value,
 ): Value | null {
-  const { bytes, path } = members.get(join(dirname(descriptor), file)) ?? {};
+  const { bytes, path } = members.get(join(dirname(descriptorAt), file)) ?? {};
   return bytes ? parsing(`The archive's ${path}`, () => parse(bytes)) : null;
 }
 
@@ -171,14 +171,14 @@ function beside<Value>(
 function inOrderOfDescent(snapshots: readonly ArchivedSnapshot[], headId: string | undefined): ArchivedSnapshot[] {
   const byIdentity = new Map<string | null | undefined, ArchivedSnapshot>();
   for (const snapshot of snapshots)
-    byIdentity.set(snapshot.manifest.digest, snapshot).set(snapshot.manifest.id, snapshot);
-  const parents = new Set(snapshots.map(({ manifest }) => byIdentity.get(manifest.parent)));
+    byIdentity.set(snapshot.descriptor.digest, snapshot).set(snapshot.descriptor.id, snapshot);
+  const parents = new Set(snapshots.map(({ descriptor }) => byIdentity.get(descriptor.parent)));
   const tips = snapshots.filter((snapshot) => !parents.has(snapshot));
   const chain = new Set<ArchivedSnapshot>();
   for (
     let next = headId ? byIdentity.get(headId) : tips[0];
     next && !chain.has(next);
-    next = byIdentity.get(next.manifest.parent)
+    next = byIdentity.get(next.descriptor.parent)
   )
     chain.add(next);
   if (chain.size > 0 && chain.size === snapshots.length) return [...chain].toReversed();

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { sortedBy } from "../artifact/canonical.js";
 import { parsing } from "../artifact/descriptor.js";
-import { type Integrity, type Manifest, storedIntegrity } from "../artifact/manifest.js";
+import { type Integrity, type Descriptor, storedIntegrity } from "../artifact/manifest.js";
 import { Blake3, IntegritySchema, Sha256, Size } from "../artifact/schemas.js";
 import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";
@@ -33,7 +33,7 @@ export interface Entry {
 export interface Inventory {
   /** A digest, or an id in msb 0.7. */
   readonly head: string;
-  readonly snapshots: ReadonlyArray<{ readonly id: string; readonly descriptor: string; readonly digest: string }>;
+  readonly snapshots: ReadonlyArray<{ readonly id: string; readonly descriptorAt: string; readonly digest: string }>;
   readonly entries: readonly Entry[];
   /** By the same ids. */
   readonly names: ReadonlyMap<string, string>;
@@ -41,7 +41,7 @@ export interface Inventory {
 
 export interface Packed {
   /** Ancestors first. */
-  readonly snapshots: ReadonlyArray<{ readonly manifest: Manifest }>;
+  readonly snapshots: ReadonlyArray<{ readonly descriptor: Descriptor }>;
   readonly name: string | null;
   readonly withParents: boolean;
 }
@@ -49,18 +49,18 @@ export interface Packed {
 /** msb accepts only these exact bytes: compact, with keys and lists in this order. */
 export function inventoryText({ snapshots, name, withParents }: Packed, entries: readonly Entry[]): string {
   const isDelta = entries.some((entry) => entry.kind === "delta-header");
-  const byDigest = sortedBy(snapshots, ({ manifest }) => manifest.digest);
+  const byDigest = sortedBy(snapshots, ({ descriptor }) => descriptor.digest);
   return JSON.stringify({
     schema: 1,
     artifact: "snapshot-archive",
-    head: snapshots.at(-1)?.manifest.digest,
+    head: snapshots.at(-1)?.descriptor.digest,
     suggested_name: name,
     completeness: isDelta ? "dependent" : "boot-complete",
     with_parents: withParents,
     with_image: entries.some((entry) => entry.kind === "image-metadata"),
-    snapshots: byDigest.map(({ manifest }) => ({
-      snapshot_id: manifest.digest,
-      descriptor: descriptorPath(manifest),
+    snapshots: byDigest.map(({ descriptor }) => ({
+      snapshot_id: descriptor.digest,
+      descriptor: descriptorPath(descriptor),
     })),
     entries: sortedBy(entries, (entry) => entry.path).map((entry) => ({
       path: entry.path,
@@ -147,10 +147,10 @@ export function parseInventory(bytes: Buffer): Inventory {
     });
     const snapshots =
       stored.schema === 1
-        ? stored.snapshots.map(({ snapshot_id: id, descriptor }) => ({ id, descriptor, digest: id }))
+        ? stored.snapshots.map(({ snapshot_id: id, descriptor }) => ({ id, descriptorAt: descriptor, digest: id }))
         : stored.members.map((member) => ({
             id: member.snapshot_id,
-            descriptor: member.descriptor_path,
+            descriptorAt: member.descriptor_path,
             digest: member.descriptor_digest,
           }));
     return { head: stored.head, snapshots, entries, names };

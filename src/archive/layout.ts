@@ -12,7 +12,7 @@ import {
   PAYLOAD_FILE,
   SMALL_FILES,
 } from "../artifact/file-names.js";
-import type { Layer, Manifest } from "../artifact/manifest.js";
+import type { Layer, Descriptor } from "../artifact/manifest.js";
 
 export const INVENTORY_PATH = "archive.json";
 /** msb refuses an archive with a member that it does not know, so it cannot mistake a delta for a whole disk. */
@@ -31,7 +31,7 @@ export type MemberKind =
   | "folder-extra";
 
 const IMAGE_FILE =
-  /^(?:images|cache)\/(manifests\/[0-9a-f]{64}\.json|(?:fsmeta|layers)\/sha256_[0-9a-f]{64}\.erofs|vmdk\/sha256_[0-9a-f]{64}\.vmdk)$/;
+  /^(?:images|cache)\/(descriptors\/[0-9a-f]{64}\.json|(?:fsmeta|layers)\/sha256_[0-9a-f]{64}\.erofs|vmdk\/sha256_[0-9a-f]{64}\.vmdk)$/;
 
 /** Null for a path that no snapshot archive has, unless a descriptor names it. */
 export function kindOf(path: string): MemberKind | null {
@@ -63,21 +63,21 @@ export function imageFileOf(path: string): string | null {
   return IMAGE_FILE.exec(path)?.[1] ?? null;
 }
 
-export function descriptorPath({ digest }: Manifest): string {
+export function descriptorPath({ digest }: Descriptor): string {
   return `snapshots/${hexOf(digest)}/${DESCRIPTOR_FILE}`;
 }
 
-export function deltaPath({ digest }: Manifest): string {
+export function deltaPath({ digest }: Descriptor): string {
   return `deltas/${hexOf(digest)}/blocks`;
 }
 
 /** Where msb puts a layer in an archive with an inventory. */
-export function payloadPath({ digest }: Manifest, layer: Layer): string {
+export function payloadPath({ digest }: Descriptor, layer: Layer): string {
   return layer.id === null ? `files/${hexOf(digest)}/${layer.file}` : layer.file;
 }
 
 /** Where msb 0.7 puts the disk of an older snapshot that it saves. */
-export function convertedPath({ digest }: Manifest): string {
+export function convertedPath({ digest }: Descriptor): string {
   return `${LAYERS_FOLDER}/layer_${hexOf(digest).slice(32)}.raw`;
 }
 
@@ -90,7 +90,7 @@ export function isFirstMember(path: string): boolean {
 }
 
 /** Where a layer lies when it is in the same folder as its descriptor. */
-export function pathsBeside(descriptor: string, manifest: Manifest, layer: Layer): string[] {
-  const files = layer.id !== null && manifest.layers.length === 1 ? [layer.file, PAYLOAD_FILE] : [layer.file];
-  return files.map((file) => join(dirname(descriptor), file));
+export function pathsBeside(descriptorAt: string, descriptor: Descriptor, layer: Layer): string[] {
+  const files = layer.id !== null && descriptor.layers.length === 1 ? [layer.file, PAYLOAD_FILE] : [layer.file];
+  return files.map((file) => join(dirname(descriptorAt), file));
 }

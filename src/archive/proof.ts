@@ -1,7 +1,7 @@
 // What shows that an archive's disks and image are the ones that were saved.
 import { parsing } from "../artifact/descriptor.js";
 import { checkDigest } from "../artifact/integrity.js";
-import { type Manifest, MERKLE } from "../artifact/manifest.js";
+import { type Descriptor, MERKLE } from "../artifact/manifest.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { type Image, parseImage } from "../msb/images.js";
 import type { ArchivedLayer, Contents } from "./contents.js";
@@ -28,8 +28,8 @@ export function checkContent({ layer, transport }: ArchivedLayer, member: Receiv
 export class AlteredBaseError extends SnapshotIntegrityError {}
 
 /** The delta's own bytes have passed their check by now, so a wrong result is the base's fault. */
-export function checkRebuilt(delta: DeltaHeader, manifest: Manifest, { member, transport }: ArchivedLayer): void {
-  if (member?.root === delta.roots[manifest.digest]) return;
+export function checkRebuilt(delta: DeltaHeader, descriptor: Descriptor, { member, transport }: ArchivedLayer): void {
+  if (member?.root === delta.roots[descriptor.digest]) return;
   if (transport !== "matches") throw damagedArchive("it is a delta, and a delta cannot be repacked");
   throw new AlteredBaseError(
     `The delta does not give the disk that was saved: its base ${delta.base} has been altered here`,
@@ -42,11 +42,11 @@ export function imagesOf({ snapshots, imageFiles }: Contents): Array<Image & { r
   const images = [...imageFiles.values()].flatMap(({ bytes, path }) => {
     if (!bytes) return [];
     const image = parsing(`The archive's ${path}`, () => parseImage(bytes));
-    const user = snapshots.findLast(({ manifest }) => manifest.image.manifestDigest === image.manifestDigest);
+    const user = snapshots.findLast(({ descriptor }) => descriptor.image.manifestDigest === image.manifestDigest);
     if (!user) throw refusedMember(path, "is an image that none of its snapshots uses");
     const lacking = image.objects.find((file) => !imageFiles.has(file));
     if (lacking) throw damagedArchive(`its image lacks ${lacking}`);
-    return { ...image, ref: user.manifest.image.ref };
+    return { ...image, ref: user.descriptor.image.ref };
   });
   const known = new Set(images.flatMap((image) => [...image.objects, image.vmdk]));
   for (const [file, { kind, path }] of imageFiles) {

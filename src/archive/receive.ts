@@ -2,7 +2,7 @@
 import { checkPortable, parseDescriptor } from "../artifact/descriptor.js";
 import { sha256Of } from "../artifact/digest.js";
 import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
-import { type Layer, type Manifest, MERKLE } from "../artifact/manifest.js";
+import { type Layer, type Descriptor, MERKLE } from "../artifact/manifest.js";
 import type { Batch } from "../disk/batch.js";
 import { type Disk, overlay } from "../disk/disk.js";
 import { Actor, lanesFor } from "../disk/threads.js";
@@ -52,7 +52,7 @@ export interface Received {
 export interface Reception {
   readonly members: ReadonlyMap<string, Received>;
   /** By the descriptor's path. */
-  readonly manifests: ReadonlyMap<string, Manifest>;
+  readonly descriptors: ReadonlyMap<string, Descriptor>;
   readonly delta: DeltaHeader | null;
   /** The archive digest. */
   readonly digest: string;
@@ -65,9 +65,9 @@ export interface ReceivePlan {
   /** Keep the start of each image file, to judge the form of one that is not written. */
   readonly imageHeads?: boolean;
   /** The descriptors from an earlier reading, for an archive that has a disk before its descriptor. */
-  readonly manifests?: ReadonlyMap<string, Manifest>;
+  readonly descriptors?: ReadonlyMap<string, Descriptor>;
   /** The file to write a large member to, or null to drop it. `owner` is known if its descriptor has passed. */
-  readonly destination: (kind: MemberKind, member: Member, owner: Manifest | undefined) => Promise<string | null>;
+  readonly destination: (kind: MemberKind, member: Member, owner: Descriptor | undefined) => Promise<string | null>;
   /** The disk that a delta applies to, or null to check only the delta's own bytes. */
   readonly deltaBase: (delta: DeltaHeader) => Promise<Disk | null>;
 }
@@ -84,8 +84,8 @@ type Content = Pick<Received, "transport" | "root" | "sha" | "bytes" | "head" | 
 
 class Receiver {
   readonly #members = new Map<string, Received>();
-  readonly #manifests = new Map<string, Manifest>();
-  readonly #expected = new Map<string, { manifest: Manifest; layer: Layer }>();
+  readonly #descriptors = new Map<string, Descriptor>();
+  readonly #expected = new Map<string, { descriptor: Descriptor; layer: Layer }>();
   #delta: DeltaHeader | null = null;
   #base: Disk | null = null;
   readonly #limits = new MemberLimits();
@@ -96,7 +96,7 @@ class Receiver {
     private readonly plan: ReceivePlan,
     private readonly options: OperationOptions,
   ) {
-    for (const [path, manifest] of plan.manifests ?? []) this.#expect(path, manifest);
+    for (const [path, descriptor] of plan.descriptors ?? []) this.#expect(path, descriptor);
   }
 
   async run(): Promise<Reception> {
@@ -110,7 +110,7 @@ class Receiver {
       throw this.#place ? metAt(error, this.#place) : error;
     }
     const digest = archiveDigestOf([...this.#members.values()].map((member) => member.transport));
-    return { members: this.#members, manifests: this.#manifests, delta: this.#delta, digest };
+    return { members: this.#members, descriptors: this.#descriptors, delta: this.#delta, digest };
   }
 
   async #receive(member: Member): Promise<void> {
@@ -153,11 +153,11 @@ class Receiver {
     const bytes = Buffer.from(await this.reader.call("read", size));
 
     if (kind === "snapshot-descriptor") {
-      const manifest = parseDescriptor(bytes, where);
+      const descriptor = parseDescriptor(bytes, where);
       // Now, because its other members would look like damage. A memory snapshot of 0.6 has none.
-      if (manifest.generation !== "0.6") checkPortable(manifest, manifest.id);
-      this.#manifests.set(path, manifest);
-      this.#expect(path, manifest);
+      if (descriptor.generation !== "0.6") checkPortable(descriptor, descriptor.id);
+      this.#descriptors.set(path, descriptor);
+      this.#expect(path, descriptor);
     } else if (kind === "delta-header") {
       this.#delta = parseDeltaHeader(bytes);
       this.#base = await this.plan.deltaBase(this.#delta);
@@ -168,15 +168,15 @@ class Receiver {
   async #large(member: Member, kind: MemberKind): Promise<Content> {
     const { path } = member;
     const { plan, options } = this;
-    const { manifest, layer } = this.#expected.get(path) ?? {};
+    const { descriptor, layer } = this.#expected.get(path) ?? {};
     if (layer) checkSize(member, layer);
-    if (kind === "file-delta" && !(this.#delta && manifest))
+    if (kind === "file-delta" && !(this.#delta && descriptor))
       throw refusedMember(path, "comes before what describes it: a delta cannot be repacked");
     const isImage = kind === "image-object";
 
     const stored = diskOf(member);
     const base = kind === "file-delta" ? this.#base : null;
-    const file = await plan.destination(kind, member, manifest);
+    const file = await plan.destination(kind, member, descriptor);
     const wantsRoot = file !== null || !layer || layer.integrity?.algorithm === MERKLE;
     const hash = base !== null || (kind === "file-payload" && plan.hashes !== "none" && wantsRoot);
     const wantsSha = plan.hashes === "all" && (kind === "file-payload" || base !== null);
@@ -199,11 +199,11 @@ class Receiver {
     }
   }
 
-  #expect(descriptor: string, manifest: Manifest): void {
-    for (const layer of manifest.layers) {
-      const listed = [payloadPath(manifest, layer), convertedPath(manifest), deltaPath(manifest)];
-      for (const path of [...listed, ...pathsBeside(descriptor, manifest, layer)])
-        this.#expected.set(path, { manifest, layer });
+  #expect(descriptorAt: string, descriptor: Descriptor): void {
+    for (const layer of descriptor.layers) {
+      const listed = [payloadPath(descriptor, layer), convertedPath(descriptor), deltaPath(descriptor)];
+      for (const path of [...listed, ...pathsBeside(descriptorAt, descriptor, layer)])
+        this.#expected.set(path, { descriptor, layer });
     }
   }
 }

@@ -1,9 +1,9 @@
 // The one spelling of a descriptor, from which its identity comes.
 import { hexOf, sha256Of } from "./digest.js";
-import type { Labels, Manifest } from "./manifest.js";
+import type { Labels, Descriptor } from "./manifest.js";
 
 /** The identity of a descriptor that msb 0.7 has not given an id of its own. */
-export function identityOf(text: string): Pick<Manifest, "text" | "digest" | "id"> {
+export function identityOf(text: string): Pick<Descriptor, "text" | "digest" | "id"> {
   const digest = sha256Of(text);
   return { text, digest, id: `snap_${hexOf(digest).slice(0, 32)}` };
 }

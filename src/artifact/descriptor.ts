@@ -3,22 +3,22 @@ import { orRefuse, parseJson, UnknownKeyError } from "../json.js";
 import { parseCurrent } from "./format-0.6.js";
 import { LAYERED_SCHEMA, parseLayered } from "./format-0.7.js";
 import { parseLegacy } from "./format-legacy.js";
-import { type Manifest, MAX_DESCRIPTOR_BYTES, MAX_DISK_BYTES } from "./manifest.js";
+import { type Descriptor, MAX_DESCRIPTOR_BYTES, MAX_DISK_BYTES } from "./manifest.js";
 
 export const RESTORE_HINT = "Restore it from another copy.";
 
 /** An operation reads one descriptor again at each step, to see that it is still the same. */
-let latest: { bytes: Buffer; manifest: Manifest } | undefined;
+let latest: { bytes: Buffer; descriptor: Descriptor } | undefined;
 
 /** Reads a descriptor of any generation. `where` names it in errors. */
-export function parseDescriptor(bytes: Buffer, where: string): Manifest {
-  if (!latest?.bytes.equals(bytes)) latest = { manifest: parseAnew(bytes, where), bytes };
-  return latest.manifest;
+export function parseDescriptor(bytes: Buffer, where: string): Descriptor {
+  if (!latest?.bytes.equals(bytes)) latest = { descriptor: parseAnew(bytes, where), bytes };
+  return latest.descriptor;
 }
 
-function parseAnew(bytes: Buffer, where: string): Manifest {
+function parseAnew(bytes: Buffer, where: string): Descriptor {
   checkSmall(bytes.length, where);
-  const manifest = parsing(where, () => {
+  const descriptor = parsing(where, () => {
     const value = parseJson(bytes);
     if (typeof value !== "object" || value === null || !("schema" in value))
       throw new SyntaxError('missing key "schema"');
@@ -37,8 +37,8 @@ function parseAnew(bytes: Buffer, where: string): Manifest {
     }
     throw tooNew(`${where} has the unknown schema ${value.schema}`);
   });
-  checkDiskSize(manifest.diskSize ?? 0, `The disk of ${where}`);
-  return manifest;
+  checkDiskSize(descriptor.diskSize ?? 0, `The disk of ${where}`);
+  return descriptor;
 }
 
 function tooNew(problem: string): UnsupportedError {
@@ -64,10 +64,10 @@ export function checkDiskSize(size: number, what: string): void {
 }
 
 /** Refuses what the format that we write cannot hold. */
-export function checkPortable(manifest: Manifest, name: string): void {
-  if (manifest.obstacle === null) return;
+export function checkPortable(descriptor: Descriptor, name: string): void {
+  if (descriptor.obstacle === null) return;
   throw new UnsupportedError(
-    `Snapshot ${name} ${manifest.obstacle}, which msbsnap cannot carry over`,
+    `Snapshot ${name} ${descriptor.obstacle}, which msbsnap cannot carry over`,
     "Use msb for this one.",
   );
 }

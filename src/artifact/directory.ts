@@ -21,7 +21,7 @@ import {
 } from "./file-names.js";
 import { parseLabels, parseMemberName } from "./format-0.7.js";
 import { groupOf } from "./group.js";
-import type { Layer, Manifest } from "./manifest.js";
+import type { Layer, Descriptor } from "./manifest.js";
 
 /** Begins every stamp. It rises when a summary changes shape, so that no saved one of the old shape counts. */
 const SUMMARY_VERSION = "2;";
@@ -41,7 +41,7 @@ export interface Summary {
   /** Null when the folder is named for its digest. `group:member` in a group of msb 0.7. */
   readonly name: string | null;
   /** Null when the descriptor cannot be read. */
-  readonly manifest: Omit<Manifest, "text"> | null;
+  readonly descriptor: Omit<Descriptor, "text"> | null;
   readonly origin: Origin | null;
   readonly facts: Facts;
   readonly allocatedBytes: number;
@@ -53,7 +53,7 @@ export interface Summary {
 }
 
 export interface Artifact extends Summary {
-  readonly manifest: Manifest | null;
+  readonly descriptor: Descriptor | null;
 }
 
 /** Null if `path` has no descriptor. Reads only metadata, and changes nothing. */
@@ -74,11 +74,11 @@ export function isCurrent({ path, files, stamp }: Summary): boolean {
 }
 
 /** The entries of an artifact directory that are no part of the snapshot. */
-export function foreignFiles({ path, manifest }: Summary): string[] {
-  const own = new Set([...SMALL_FILES, PAYLOAD_FILE, ...(manifest?.layers.map((layer) => layer.file) ?? [])]);
+export function foreignFiles({ path, descriptor }: Summary): string[] {
+  const own = new Set([...SMALL_FILES, PAYLOAD_FILE, ...(descriptor?.layers.map((layer) => layer.file) ?? [])]);
   // Names that a user might pick too count only in the generation that writes them.
-  if (manifest && manifest.generation !== "0.7") own.delete(LABELS_FILE);
-  if (manifest && manifest.generation !== "legacy") own.delete(LEGACY_DESCRIPTOR_FILE);
+  if (descriptor && descriptor.generation !== "0.7") own.delete(LABELS_FILE);
+  if (descriptor && descriptor.generation !== "legacy") own.delete(LEGACY_DESCRIPTOR_FILE);
   return entriesOf(path).flatMap((entry) => {
     if (!entry.isDirectory()) return own.has(entry.name) || isFinderFile(entry.name) ? [] : entry.name;
     if (entry.name !== LAYERS_FOLDER) return `${entry.name}/`;
@@ -97,27 +97,27 @@ class DirectoryReading {
 
   read(): Artifact | null {
     let name: string | null = basename(this.path);
-    let manifest: Manifest | null = null;
+    let descriptor: Descriptor | null = null;
     let facts = NO_FACTS;
     let fault: MsbsnapError | undefined;
     try {
       const group = groupOf(this.path);
       if (group) name = `${basename(group)}:${name}`;
       try {
-        manifest = this.#small(DESCRIPTOR_FILE, parseDescriptor) ?? this.#legacy();
-        if (!manifest) return null;
+        descriptor = this.#small(DESCRIPTOR_FILE, parseDescriptor) ?? this.#legacy();
+        if (!descriptor) return null;
       } catch (error) {
         // A pin holds for a damaged snapshot too.
         facts = this.#facts(null);
         throw error;
       }
-      if (name === hexOf(manifest.digest)) name = null;
+      if (name === hexOf(descriptor.digest)) name = null;
       const memberName = group && this.#small(MEMBER_NAME_FILE, parseMemberName);
       if (memberName) name = `${basename(group)}:${memberName}`;
-      facts = this.#facts(manifest.digest);
-      if (manifest.generation === "0.7")
-        manifest = { ...manifest, labels: this.#small(LABELS_FILE, parseLabels) ?? [] };
-      manifest = { ...manifest, layers: manifest.layers.map((layer, _, all) => this.#locate(layer, all.length)) };
+      facts = this.#facts(descriptor.digest);
+      if (descriptor.generation === "0.7")
+        descriptor = { ...descriptor, labels: this.#small(LABELS_FILE, parseLabels) ?? [] };
+      descriptor = { ...descriptor, layers: descriptor.layers.map((layer, _, all) => this.#locate(layer, all.length)) };
     } catch (error) {
       const known = explained(error);
       // What this process has run out of says nothing of the snapshot.
@@ -127,7 +127,7 @@ class DirectoryReading {
     return {
       path: this.path,
       name,
-      manifest,
+      descriptor,
       origin: facts.origin,
       facts,
       fault,
@@ -138,7 +138,7 @@ class DirectoryReading {
   }
 
   /** Many programs write a `manifest.json`. Only a disk beside it makes a broken one a damaged snapshot. */
-  #legacy(): Manifest | null {
+  #legacy(): Descriptor | null {
     try {
       return this.#small(LEGACY_DESCRIPTOR_FILE, parseDescriptor);
     } catch (error) {

@@ -4,7 +4,7 @@ import { LimitExceededError } from "../errors.js";
 import { validated } from "../json.js";
 import { identityOf, labelsText, objectText, sortedByKey } from "./canonical.js";
 import { DESCRIPTOR_FILE, LEGACY_FILES, PAYLOAD_FILE } from "./file-names.js";
-import { type Integrity, type Layer, type Manifest, storedIntegrity } from "./manifest.js";
+import { type Integrity, type Layer, type Descriptor, storedIntegrity } from "./manifest.js";
 import {
   checkRequires,
   Format,
@@ -57,18 +57,17 @@ const DescriptorSchema = v.strictObject({
   requires: v.array(Text),
 });
 
-type Descriptor = v.InferOutput<typeof DescriptorSchema>;
+type Stored = v.InferOutput<typeof DescriptorSchema>;
 
 /** Reads the format of msb 0.6.7 to 0.6.18. `source` is the JSON text that `value` came from. */
-export function parseCurrent(value: unknown, source: () => string): Manifest {
-  const descriptor = validated(DescriptorSchema, value);
-  if (descriptor.state.kind === "file" && descriptor.scope !== "disk")
-    throw new SyntaxError('a file state needs scope "disk"');
-  checkRequires(descriptor.requires, descriptor.extensions);
-  return manifestOf(descriptor, Object.keys(descriptor.extensions).length > 0 ? extensionsText(source()) : "{}");
+export function parseCurrent(value: unknown, source: () => string): Descriptor {
+  const stored = validated(DescriptorSchema, value);
+  if (stored.state.kind === "file" && stored.scope !== "disk") throw new SyntaxError('a file state needs scope "disk"');
+  checkRequires(stored.requires, stored.extensions);
+  return descriptorOf(stored, Object.keys(stored.extensions).length > 0 ? extensionsText(source()) : "{}");
 }
 
-export type Facts = Pick<Manifest, "createdAt" | "parent" | "image" | "sourceSandbox" | "labels" | "fstype">;
+export type Facts = Pick<Descriptor, "createdAt" | "parent" | "image" | "sourceSandbox" | "labels" | "fstype">;
 
 /** A new descriptor for one raw disk. It has no extensions, since msb 0.7 refuses this format with any. */
 export function describe(
@@ -76,8 +75,8 @@ export function describe(
   size: number,
   integrity: Integrity | null,
   file: string = PAYLOAD_FILE,
-): Manifest {
-  const descriptor: Descriptor = {
+): Descriptor {
+  const stored: Stored = {
     schema: 1,
     artifact: "snapshot",
     scope: "disk",
@@ -90,7 +89,7 @@ export function describe(
     extensions: {},
     requires: [],
   };
-  return manifestOf(descriptor, "{}");
+  return descriptorOf(stored, "{}");
 }
 
 export function storedUpper({ file, size_bytes, integrity }: v.InferOutput<typeof UpperSchema>): object {
@@ -101,9 +100,9 @@ export function upperLayer(upper: v.InferOutput<typeof UpperSchema>, format: Lay
   return { id: null, file: upper.file, format, fileSize: upper.size_bytes, integrity: upper.integrity };
 }
 
-function manifestOf(descriptor: Descriptor, extensions: string): Manifest {
-  const { scope, parent, image, source_sandbox, state, labels, requires } = descriptor;
-  const createdAt = canonicalTime(descriptor.created_at);
+function descriptorOf(stored: Stored, extensions: string): Descriptor {
+  const { scope, parent, image, source_sandbox, state, labels, requires } = stored;
+  const createdAt = canonicalTime(stored.created_at);
   const disk = state.kind === "file" ? state : null;
   const front = JSON.stringify({
     schema: 1,

@@ -3,7 +3,7 @@ import { parseJson, validated } from "../json.js";
 import { objectText } from "./canonical.js";
 import { sha256Of } from "./digest.js";
 import { LAYERS_FOLDER, SNAPSHOT_ID } from "./file-names.js";
-import type { Labels, Layer, Manifest } from "./manifest.js";
+import type { Labels, Layer, Descriptor } from "./manifest.js";
 import {
   checkRequires,
   Format,
@@ -63,7 +63,7 @@ const LayeredSchema = v.strictObject({
 });
 
 /** Reads the descriptor of msb 0.7. Its labels are in a file of their own: see `parseLabels`. */
-export function parseLayered(value: unknown): Manifest {
+export function parseLayered(value: unknown): Descriptor {
   const { snapshot_id, scope, parent, capture, image, root_disk, state, extensions, requires } = validated(
     LayeredSchema,
     value,

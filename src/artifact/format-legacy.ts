@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { validated } from "../json.js";
 import { identityOf, labelsText } from "./canonical.js";
 import { ImageSchema, storedUpper, upperLayer, UpperSchema } from "./format-0.6.js";
-import type { Manifest } from "./manifest.js";
+import type { Descriptor } from "./manifest.js";
 import { LabelsSchema, Sha256, Text, Word } from "./schemas.js";
 import { canonicalTime, Timestamp } from "./timestamp.js";
 
@@ -19,7 +19,7 @@ const LegacySchema = v.strictObject({
 });
 
 /** Reads the `manifest.json` of msb 0.6.6 and earlier. */
-export function parseLegacy(value: unknown): Manifest {
+export function parseLegacy(value: unknown): Descriptor {
   const { labels, upper, source_sandbox, ...front } = validated(LegacySchema, value);
   const back = JSON.stringify({ upper: storedUpper(upper), source_sandbox });
   return {

@@ -27,7 +27,7 @@ export interface Layer {
 export type Labels = ReadonlyArray<readonly [string, string]>;
 
 /** A descriptor of any generation, in the one shape that the rest of the code sees. */
-export interface Manifest {
+export interface Descriptor {
   readonly generation: "legacy" | "0.6" | "0.7";
   /** The descriptor's canonical text, and its hash. */
   readonly text: string;

@@ -1,16 +1,16 @@
 import { parseDescriptor } from "./descriptor.js";
 import type { Origin } from "./facts.js";
 import { describe } from "./format-0.6.js";
-import { type Integrity, type Layer, type Manifest, merkleIntegrity } from "./manifest.js";
+import { type Integrity, type Layer, type Descriptor, merkleIntegrity } from "./manifest.js";
 
 /** Whether the disk is one raw file already, so that a conversion changes only the descriptor. */
-export function isFlat(manifest: Manifest): boolean {
-  return manifest.generation === "0.6" || manifest.layers.at(-1)?.format === "raw";
+export function isFlat(descriptor: Descriptor): boolean {
+  return descriptor.generation === "0.6" || descriptor.layers.at(-1)?.format === "raw";
 }
 
 /** A snapshot's description in the format that we write. */
 export interface Described {
-  readonly manifest: Manifest;
+  readonly descriptor: Descriptor;
   readonly origin: Origin | null;
   readonly notes: readonly string[];
 }
@@ -19,12 +19,12 @@ export interface Described {
  * Describes a legacy or 0.7 snapshot in the format that we write. `flatRoot` is the Merkle root of flattened layers,
  * given only if each passed its own hash: a root over unchecked layers would vouch for their damage.
  */
-export function convert(source: Manifest, parent: string | null, flatRoot: string | null): Described {
+export function convert(source: Descriptor, parent: string | null, flatRoot: string | null): Described {
   const top = source.layers.at(-1) as Layer;
   const size = source.diskSize as number;
   let integrity: Integrity | null = flatRoot === null ? null : merkleIntegrity(flatRoot, size);
   if (isFlat(source)) integrity = top.integrity;
-  const manifest = describe(
+  const descriptor = describe(
     { ...source, parent },
     size,
     integrity,
@@ -32,21 +32,24 @@ export function convert(source: Manifest, parent: string | null, flatRoot: strin
   );
 
   const notes = [
-    `converted from the ${source.generation} format: the digest ${source.digest} becomes ${manifest.digest}`,
+    `converted from the ${source.generation} format: the digest ${source.digest} becomes ${descriptor.digest}`,
   ];
   if (source.parent && !parent) notes.push(`its parent ${source.parent} is not here, so the new descriptor names none`);
   for (const key of source.optionalExtensions) notes.push(`the optional extension ${key} is not carried over`);
   return {
-    manifest,
+    descriptor,
     notes,
     origin: { digest: source.digest, id: source.id, parent: source.parent, layer: top.id },
   };
 }
 
 /** A descriptor of ours whose parent has been converted. msb follows a chain only by the digests in one archive. */
-export function reparent(source: Manifest, parent: string): Pick<Described, "manifest" | "notes"> {
+export function reparent(source: Descriptor, parent: string): Pick<Described, "descriptor" | "notes"> {
   // In canonical text, no free text comes before this key.
   const text = source.text.replace(`"parent":"${source.parent}"`, `"parent":"${parent}"`);
-  const manifest = parseDescriptor(Buffer.from(text), source.digest);
-  return { manifest, notes: [`its parent was converted, so the digest ${source.digest} becomes ${manifest.digest}`] };
+  const descriptor = parseDescriptor(Buffer.from(text), source.digest);
+  return {
+    descriptor,
+    notes: [`its parent was converted, so the digest ${source.digest} becomes ${descriptor.digest}`],
+  };
 }

@@ -3,36 +3,36 @@ import { conditionOf, type Summary } from "../artifact/directory.js";
 import type { Catalog } from "../index/catalog.js";
 import type { SnapshotRecord } from "./backend.js";
 
-type Described = Pick<Summary, "path" | "name" | "manifest" | "fault"> &
+type Described = Pick<Summary, "path" | "name" | "descriptor" | "fault"> &
   Partial<Pick<Summary, "facts">> & { readonly allocatedBytes: number | null };
 
 /** With a catalog, a parent that a 0.7 descriptor names by id is given by its digest. */
 export function recordOf(
-  { path, name, manifest, allocatedBytes, fault, facts }: Described,
+  { path, name, descriptor, allocatedBytes, fault, facts }: Described,
   catalog?: Catalog,
 ): SnapshotRecord {
-  const top = manifest?.layers.at(-1);
-  const parent = manifest?.parent ?? null;
+  const top = descriptor?.layers.at(-1);
+  const parent = descriptor?.parent ?? null;
   return {
     name,
-    digest: manifest?.digest ?? "",
+    digest: descriptor?.digest ?? "",
     reference: path,
     referenceKind: "path",
-    generation: manifest?.generation ?? "0.6",
-    scope: manifest?.scope ?? "disk",
-    stateKind: manifest && !top ? "checkpoint" : "file",
-    checkpoint: manifest?.checkpoint,
+    generation: descriptor?.generation ?? "0.6",
+    scope: descriptor?.scope ?? "disk",
+    stateKind: descriptor && !top ? "checkpoint" : "file",
+    checkpoint: descriptor?.checkpoint,
     format: top?.format ?? "raw",
-    fstype: manifest?.fstype ?? "",
-    sizeBytes: manifest?.diskSize ?? null,
+    fstype: descriptor?.fstype ?? "",
+    sizeBytes: descriptor?.diskSize ?? null,
     allocatedBytes,
-    imageRef: manifest?.image.ref ?? "",
-    imageManifestDigest: manifest?.image.manifestDigest ?? "",
-    parent: parent?.startsWith("snap_") ? (catalog?.withIdentity(parent)[0]?.manifest?.digest ?? parent) : parent,
-    createdAt: manifest?.createdAt ?? "1970-01-01T00:00:00Z",
+    imageRef: descriptor?.image.ref ?? "",
+    imageManifestDigest: descriptor?.image.manifestDigest ?? "",
+    parent: parent?.startsWith("snap_") ? (catalog?.withIdentity(parent)[0]?.descriptor?.digest ?? parent) : parent,
+    createdAt: descriptor?.createdAt ?? "1970-01-01T00:00:00Z",
     // A copy, since manifests are remembered and a record may reach the caller.
-    labels: manifest?.labels.map(([key, value]) => [key, value]) ?? [],
-    sourceSandbox: manifest?.sourceSandbox ?? null,
+    labels: descriptor?.labels.map(([key, value]) => [key, value]) ?? [],
+    sourceSandbox: descriptor?.sourceSandbox ?? null,
     integrity: top?.integrity ? { algorithm: top.integrity.algorithm, digest: top.integrity.digest } : null,
     pinned: facts?.pinned ?? false,
     condition: conditionOf(fault),
@@ -41,8 +41,8 @@ export function recordOf(
 }
 
 /** How messages name a snapshot. */
-export function titleOf({ name, manifest, path }: Pick<Summary, "name" | "manifest" | "path">): string {
-  return name ?? (manifest ? shortDigest(manifest.digest) : path);
+export function titleOf({ name, descriptor, path }: Pick<Summary, "name" | "descriptor" | "path">): string {
+  return name ?? (descriptor ? shortDigest(descriptor.digest) : path);
 }
 
 export function newestFirst(a: SnapshotRecord, b: SnapshotRecord): number {

@@ -1,5 +1,5 @@
 import { Command, CommanderError } from "commander";
-import manifest from "../../package.json" with { type: "json" };
+import packageJson from "../../package.json" with { type: "json" };
 import { explained, hasCode, shareCallingThread } from "../sdk/index.js";
 import { registerCat } from "./commands/cat.js";
 import { registerCreate } from "./commands/create.js";
@@ -51,7 +51,7 @@ const COMMANDS = [
 
 const program = acceptLogLevels(new Command("msbsnap"))
   .description("Snapshots of microsandbox microVMs. A ref is a name, a path, a digest or a unique prefix of one.")
-  .version(manifest.version)
+  .version(packageJson.version)
   .enablePositionalOptions()
   .exitOverride()
   .configureOutput({ outputError: printUsageError })

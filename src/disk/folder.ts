@@ -15,5 +15,7 @@ export function entriesOf(folder: string): Dirent[] {
 
 /** The paths in `folder` that are not hidden, nor the filesystem's own folder, which only root may look into. */
 export function visibleIn(folder: string): string[] {
-  return entriesOf(folder).flatMap(({ name }) => (name.startsWith(".") || name === "lost+found" ? [] : `${folder}/${name}`));
+  return entriesOf(folder).flatMap(({ name }) =>
+    name.startsWith(".") || name === "lost+found" ? [] : `${folder}/${name}`,
+  );
 }

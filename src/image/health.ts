@@ -1,5 +1,5 @@
 // Says what is wrong with a snapshot's image. Nothing here writes.
-import type { Manifest } from "../artifact/manifest.js";
+import type { Descriptor } from "../artifact/manifest.js";
 import { hasCode } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { type Image, knownImages, pinned } from "../msb/images.js";
@@ -7,7 +7,7 @@ import { hasRightVmdk } from "../msb/vmdk.js";
 import type { OperationOptions } from "../progress.js";
 import { type CachedImage, cachedFilesOf, CHANGED, hashOf, malformedAmong } from "./cached-file.js";
 
-export type ImageId = Manifest["image"];
+export type ImageId = Descriptor["image"];
 
 export interface ImageFault {
   /** `misplaced`: its files are sound, but its VMDK does not lead to them. */

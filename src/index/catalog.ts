@@ -24,7 +24,7 @@ export class Catalog {
   }
 
   withDigestPrefix(prefix: string): Summary[] {
-    return this.all.filter(({ manifest }) => manifest?.digest.startsWith(prefix));
+    return this.all.filter(({ descriptor }) => descriptor?.digest.startsWith(prefix));
   }
 
   /** A member of a group also answers to `group:id`, and, if no snapshot has that name, to its bare name. */
@@ -34,11 +34,11 @@ export class Catalog {
     );
     return exact.length > 0
       ? exact
-      : this.all.filter((each) => each.manifest?.generation === "0.7" && each.name?.endsWith(`:${name}`));
+      : this.all.filter((each) => each.descriptor?.generation === "0.7" && each.name?.endsWith(`:${name}`));
   }
 
   withLabels(labels: Readonly<Record<string, string>>): Summary[] {
-    return this.all.filter(({ manifest }) => hasLabels(manifest?.labels ?? [], labels));
+    return this.all.filter(({ descriptor }) => hasLabels(descriptor?.labels ?? [], labels));
   }
 
   parentOf(child: Lineage): Summary | undefined {
@@ -63,7 +63,7 @@ export class Catalog {
 
   /** What keeps a search from being complete: a snapshot that may be the wanted one, if only it could be read. */
   get unreadable(): Summary | undefined {
-    return this.all.find(({ manifest, fault }) => !manifest && conditionOf(fault) === "unreadable");
+    return this.all.find(({ descriptor, fault }) => !descriptor && conditionOf(fault) === "unreadable");
   }
 
   #present(found: readonly Summary[] = []): Summary[] {
@@ -71,17 +71,17 @@ export class Catalog {
   }
 }
 
-export type Lineage = Pick<Summary, "manifest" | "origin">;
+export type Lineage = Pick<Summary, "descriptor" | "origin">;
 
-export function identitiesOf({ manifest, origin }: Lineage): string[] {
-  return [...new Set([manifest?.digest, manifest?.id, origin?.digest, origin?.id])].filter(
+export function identitiesOf({ descriptor, origin }: Lineage): string[] {
+  return [...new Set([descriptor?.digest, descriptor?.id, origin?.digest, origin?.id])].filter(
     (identity) => identity !== undefined,
   );
 }
 
 /** A converted descriptor names no parent if that was absent then. It may have come since. */
-export function parentIdentityOf({ manifest, origin }: Lineage): string | null {
-  return manifest?.parent ?? origin?.parent ?? null;
+export function parentIdentityOf({ descriptor, origin }: Lineage): string | null {
+  return descriptor?.parent ?? origin?.parent ?? null;
 }
 
 function groupBy(all: readonly Summary[], keysOf: (summary: Summary) => Array<string | null>): Map<string, Summary[]> {

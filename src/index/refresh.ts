@@ -67,7 +67,7 @@ export async function loadCatalog(home: Home, refresh: Refresh = "update"): Prom
 
 function summarise(folder: string): Summary | null {
   const artifact = readArtifact(folder);
-  if (!artifact?.manifest) return artifact;
-  const { text: _text, ...manifest } = artifact.manifest;
-  return { ...artifact, manifest };
+  if (!artifact?.descriptor) return artifact;
+  const { text: _text, ...descriptor } = artifact.descriptor;
+  return { ...artifact, descriptor };
 }

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as v from "valibot";
 import { hexOf, sha256Of } from "../artifact/digest.js";
-import type { Manifest } from "../artifact/manifest.js";
+import type { Descriptor } from "../artifact/manifest.js";
 import { Sha256 } from "../artifact/schemas.js";
 import { visibleIn } from "../disk/folder.js";
 import { ImageNotFoundError, InvalidArgumentError } from "../errors.js";
@@ -74,7 +74,7 @@ export function knownImages(home: Home): Map<string, Image> {
 }
 
 /** Reads `REF@sha256:…`, or finds the digest of a plain `REF` in the cache. */
-export function resolveImage(home: Home, reference: string): Manifest["image"] {
+export function resolveImage(home: Home, reference: string): Descriptor["image"] {
   const [, ref, digest] = /^([^\s@]+)(?:@(sha256:[0-9a-f]{64}))?$/.exec(reference) ?? [];
   if (!ref)
     throw new InvalidArgumentError(

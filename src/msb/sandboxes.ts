@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import * as v from "valibot";
 import { hexOf, sha256Of } from "../artifact/digest.js";
-import type { Manifest } from "../artifact/manifest.js";
+import type { Descriptor } from "../artifact/manifest.js";
 import { JsonObject, Sha256, Word } from "../artifact/schemas.js";
 import { waitForLock } from "../disk/lock.js";
 import { hasCode, SandboxNotFoundError, SandboxRunningError, UnsupportedError } from "../errors.js";
@@ -67,7 +67,7 @@ export async function withStoppedSandbox<Result>(
 }
 
 /** The image under a sandbox's writable disk. Refuses a sandbox that one disk cannot stand for. */
-export function pinnedImage({ name, config }: SandboxInfo): Manifest["image"] {
+export function pinnedImage({ name, config }: SandboxInfo): Descriptor["image"] {
   const refusal = (why: string): Error =>
     new UnsupportedError(
       `Sandbox ${name} ${why}`,

@@ -7,14 +7,14 @@ export class BuildFailedError extends MsbsnapError {
   constructor(
     readonly step: string,
     /** What happened to the step, as in `exited with status 1`. */
-    readonly problem: string,
+    readonly outcome: string,
     /** The end of what the step printed. */
     readonly output: string,
     /** The whole log. Null when another caller ran the build. */
     readonly logPath: string | null,
   ) {
     super(
-      `Step "${step}" ${problem}${logPath ? "" : " in the build that another caller ran"}`,
+      `Step "${step}" ${outcome}${logPath ? "" : " in the build that another caller ran"}`,
       `Nothing was captured: correct the step and run it again.${logPath ? ` The log is ${logPath}` : ""}`,
     );
   }

@@ -150,7 +150,7 @@ async function build(
     signal.throwIfAborted();
     // Other trouble, such as a host without KVM, says nothing about how the next caller would fare.
     if (error instanceof BuildFailedError) {
-      await lease.fail({ id: randomUUID(), step: error.step, problem: error.problem, output: error.output });
+      await lease.fail({ id: randomUUID(), step: error.step, problem: error.outcome, output: error.output });
     }
     throw error;
   });

@@ -2,7 +2,7 @@ import { dirname, join } from "node:path";
 import type { Contents } from "../archive/contents.js";
 import { hexOf } from "../artifact/digest.js";
 import type { Summary } from "../artifact/directory.js";
-import type { Manifest } from "../artifact/manifest.js";
+import type { Descriptor } from "../artifact/manifest.js";
 import { checkNewName } from "../artifact/names.js";
 import type { SnapshotRecord } from "../backend/backend.js";
 import { gather } from "../backend/local/cargo.js";
@@ -92,7 +92,7 @@ class Pull {
     if (name !== null) this.#checkFree(name);
 
     if (copy && (await this.#hasDisk(copy, head))) {
-      await this.#getImage(copy.manifest as Manifest);
+      await this.#getImage(copy.descriptor as Descriptor);
       return { ...recordOf(copy), notes: [...this.#notes, `${titleOf(copy)} was here already`] };
     }
     const ancestors = (await chainOf(store, head, (base) => this.#hasBase(base))).slice(0, -1);
@@ -106,7 +106,7 @@ class Pull {
     }
     const headName = asked ?? name ?? (await this.#nameless(head));
     const loaded = await withRebuilt(home, store, this.#allowUnrecorded ? [] : ancestors, this.#operation, (base) =>
-      this.#load(head, headName, base, (manifest) => this.#admitHead(manifest)),
+      this.#load(head, headName, base, (descriptor) => this.#admitHead(descriptor)),
     );
     return { ...loaded, notes: [...this.#notes, ...(loaded.notes ?? [])] };
   }
@@ -118,13 +118,13 @@ class Pull {
     return (await this.#copiesOf(record)).some(({ path }) => dirname(path) === folder) ? undefined : hex;
   }
 
-  async #admitHead(manifest: Manifest): Promise<void> {
-    if (this.pinned.pin === "snapshot" && manifest.layers.some((layer) => !layer.integrity))
-      checkCovered([`the disk of ${manifest.digest}, which has no recorded hash`], this.options);
-    await this.#getImage(manifest);
+  async #admitHead(descriptor: Descriptor): Promise<void> {
+    if (this.pinned.pin === "snapshot" && descriptor.layers.some((layer) => !layer.integrity))
+      checkCovered([`the disk of ${descriptor.digest}, which has no recorded hash`], this.options);
+    await this.#getImage(descriptor);
   }
 
-  async #getImage({ image }: Manifest): Promise<void> {
+  async #getImage({ image }: Descriptor): Promise<void> {
     this.#notes.push(...((await this.#image?.get(image)) ?? []));
   }
 
@@ -138,7 +138,7 @@ class Pull {
 
   async #copiesOf({ digest }: RemoteSnapshot): Promise<Summary[]> {
     const copies = (await loadCatalog(this.home, "read")).withIdentity(digest);
-    return copies.filter(({ manifest }) => manifest?.digest === digest);
+    return copies.filter(({ descriptor }) => descriptor?.digest === digest);
   }
 
   async #hasBase(base: RemoteSnapshot): Promise<boolean> {
@@ -166,13 +166,13 @@ class Pull {
     record: RemoteSnapshot,
     name: string | undefined,
     base?: Disk,
-    beforeInstalling?: (manifest: Manifest) => Promise<void>,
+    beforeInstalling?: (descriptor: Descriptor) => Promise<void>,
   ): Promise<SnapshotRecord> {
     const { home, store } = this;
     const admit = async ({ snapshots: [snapshot, ...others], imageFiles }: Contents): Promise<void> => {
       if (!snapshot || others.length > 0 || imageFiles.size > 0)
         throw new SnapshotIntegrityError("The archive holds more than the one snapshot", REPAIR_HINT);
-      await beforeInstalling?.(snapshot.manifest);
+      await beforeInstalling?.(snapshot.descriptor);
     };
     const { digest: expect, root } = record;
     // What is covered is for `admit` to judge: these are only the remote's claims.

@@ -60,7 +60,7 @@ class Push {
   async run(): Promise<PushResult> {
     const { store, options } = this;
     const { cargo, root } = await this.#identify(this.snapshot);
-    const { digest, image } = cargo.head.manifest;
+    const { digest, image } = cargo.head.descriptor;
     const name = options.name ?? cargo.name;
     if (name !== null) checkNewName(name);
     const named = name === null ? null : await this.#readName(name);
@@ -198,7 +198,7 @@ class Push {
     const catalog = await loadCatalog(this.home, "read");
     let here = catalog.parentOf(this.snapshot);
     for (let tried = 0; here && tried < MAX_ANCESTORS_TRIED; here = catalog.parentOf(here), tried++) {
-      const digest = here.fault || here.manifest?.obstacle ? null : await unlessDamaged(this.#digestAsBase(here));
+      const digest = here.fault || here.descriptor?.obstacle ? null : await unlessDamaged(this.#digestAsBase(here));
       if (digest) return { here, digest };
     }
     return null;
@@ -206,8 +206,8 @@ class Push {
 
   async #digestAsBase(ancestor: Summary): Promise<string | null> {
     // Only a conversion changes the digest. Otherwise the disk is not read until the remote is known to have it.
-    const converted = ancestor.manifest?.generation === "0.6" ? null : await this.#identify(ancestor);
-    const digest = (converted?.cargo.head ?? ancestor).manifest?.digest as string;
+    const converted = ancestor.descriptor?.generation === "0.6" ? null : await this.#identify(ancestor);
+    const digest = (converted?.cargo.head ?? ancestor).descriptor?.digest as string;
     const record = await readRecord(this.store, "snapshots", digest);
     if (!record || (await chainOf(this.store, record)).length > MAX_DELTAS_IN_A_ROW) return null;
     return (converted ?? (await this.#identify(ancestor))).root === record.root ? digest : null;

@@ -129,10 +129,10 @@ describe.each(["0.6.6-integrity.tar.zst", "0.6.18-clean.tar.zst", "0.7.2-two-lay
 
     /** What is accepted has a canonical form that means the same, and names no file outside its folder. */
     async function expectStable(bytes: Buffer) {
-      const manifest = await orRefused(() => parseDescriptor(bytes, "it"));
-      if (!manifest) return;
-      expect(parseDescriptor(Buffer.from(manifest.text), "it")).toEqual(manifest);
-      for (const { file } of manifest.layers) expect(file).toMatch(/^(layers\/)?(?!\.\.?$)[^/]+$/);
+      const descriptor = await orRefused(() => parseDescriptor(bytes, "it"));
+      if (!descriptor) return;
+      expect(parseDescriptor(Buffer.from(descriptor.text), "it")).toEqual(descriptor);
+      for (const { file } of descriptor.layers) expect(file).toMatch(/^(layers\/)?(?!\.\.?$)[^/]+$/);
     }
 
     it("is refused or stable with any bytes changed", async () => {

@@ -8,8 +8,6 @@ export interface CloudErrorOptions extends ErrorOptions {
 /** The cloud could not be reached, refused a request, failed an operation, or sent a reply that makes no sense. */
 export class CloudError extends MsbsnapError {
   readonly code: string = "cloud";
-  /** The message without its hint. */
-  readonly problem: string;
   /** The HTTP status, if a request was refused. */
   readonly status: number | undefined;
   /** The service's own name for the failure. */
@@ -17,7 +15,6 @@ export class CloudError extends MsbsnapError {
 
   constructor(problem: string, hint: string, options: CloudErrorOptions = {}) {
     super(problem, hint, options);
-    this.problem = problem;
     this.status = options.status;
     this.serviceCode = options.serviceCode;
   }

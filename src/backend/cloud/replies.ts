@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { parseDescriptor, RESTORE_HINT } from "../../artifact/descriptor.js";
-import type { Manifest } from "../../artifact/manifest.js";
+import type { Descriptor } from "../../artifact/manifest.js";
 import { JsonObject, LabelsSchema, Sha256, Size, Word } from "../../artifact/schemas.js";
 import { MsbsnapError, SnapshotIntegrityError } from "../../errors.js";
 import type { SnapshotRecord } from "../backend.js";
@@ -25,19 +25,19 @@ export type CloudSnapshot = v.InferOutput<typeof CloudSnapshot>;
 export function recordOfReply(snapshot: CloudSnapshot): SnapshotRecord {
   const { name, location, digest } = snapshot;
   const path = location.type === "managed" ? location.id : location.path;
-  let manifest: Manifest | null = null;
+  let descriptor: Descriptor | null = null;
   let fault: MsbsnapError | undefined;
   try {
     const where = `The descriptor of cloud snapshot ${JSON.stringify(name)}`;
-    manifest = parseDescriptor(Buffer.from(JSON.stringify(snapshot.manifest)), where);
-    if (manifest.digest !== digest) {
-      fault = new SnapshotIntegrityError(`${where} has the digest ${manifest.digest}, not ${digest}`, RESTORE_HINT);
+    descriptor = parseDescriptor(Buffer.from(JSON.stringify(snapshot.manifest)), where);
+    if (descriptor.digest !== digest) {
+      fault = new SnapshotIntegrityError(`${where} has the digest ${descriptor.digest}, not ${digest}`, RESTORE_HINT);
     }
   } catch (error) {
     if (!(error instanceof MsbsnapError)) throw error;
     fault = error;
   }
-  const record = recordOf({ path, name, manifest, fault, allocatedBytes: null });
+  const record = recordOf({ path, name, descriptor, fault, allocatedBytes: null });
   return {
     ...record,
     digest,

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import * as v from "valibot";
 import { parseDescriptor, RESTORE_HINT } from "../../artifact/descriptor.js";
 import { DESCRIPTOR_FILE, SMALL_FILES } from "../../artifact/file-names.js";
-import type { Layer, Manifest } from "../../artifact/manifest.js";
+import type { Layer, Descriptor } from "../../artifact/manifest.js";
 import { Size } from "../../artifact/schemas.js";
 import { ForeignFilesError, SnapshotIntegrityError, SnapshotNotFoundError } from "../../errors.js";
 import type { SnapshotRecord, Target } from "../backend.js";
@@ -19,28 +19,28 @@ interface Artifact {
   /** The route of that volume's files. */
   readonly files: string;
   readonly path: string;
-  readonly manifest: Manifest;
+  readonly descriptor: Descriptor;
 }
 
 export async function findOnVolume(client: CloudClient, target: Target): Promise<SnapshotRecord> {
   const artifact = await readArtifact(client, target);
-  const { path, manifest } = artifact;
-  const faults = await Promise.all(manifest.layers.map((layer) => faultOf(client, artifact, layer)));
+  const { path, descriptor } = artifact;
+  const faults = await Promise.all(descriptor.layers.map((layer) => faultOf(client, artifact, layer)));
   const problem = faults.find((fault) => fault !== null);
   const fault = problem
     ? new SnapshotIntegrityError(`${path} on the cloud volume is damaged: ${problem}`, RESTORE_HINT)
     : undefined;
-  return recordOf({ path, name: posix.basename(path), manifest, fault, allocatedBytes: null });
+  return recordOf({ path, name: posix.basename(path), descriptor, fault, allocatedBytes: null });
 }
 
 /** The service deletes whatever is under a path, so first make sure that it is one snapshot and nothing else. */
 export async function removeFromVolume(client: CloudClient, target: Target, force = false): Promise<void> {
   const artifact = await readArtifact(client, target);
-  const { files, path, manifest } = artifact;
+  const { files, path, descriptor } = artifact;
   if (/^(\.{0,2}|~)$/.test(posix.basename(path))) {
     throw new ForeignFilesError(`"${path}" may be the whole volume`, "Give a path that ends in the snapshot's name.");
   }
-  const own = [...SMALL_FILES, ...manifest.layers.map((layer) => layer.file.replace(/\/.*/, ""))];
+  const own = [...SMALL_FILES, ...descriptor.layers.map((layer) => layer.file.replace(/\/.*/, ""))];
   const names = await namesIn(client, artifact);
   if (names === null && !force) {
     throw new ForeignFilesError(
@@ -63,19 +63,19 @@ async function readArtifact(client: CloudClient, target: Target): Promise<Artifa
   const path = (typeof target === "string" ? target : target.reference).replace(/(?<=.)\/+$/, "");
   const { id } = await client.json(v.object({ id: Id }), "/v1/volumes/default");
   const files = route`/v1/volumes/${id}/files`;
-  const descriptor = `${path}/${DESCRIPTOR_FILE}`;
-  const bytes = await client.bytes(`${files}/content`, about(descriptor)).catch((cause: unknown) => {
+  const descriptorAt = `${path}/${DESCRIPTOR_FILE}`;
+  const bytes = await client.bytes(`${files}/content`, about(descriptorAt)).catch((cause: unknown) => {
     if (!isAbsent(cause)) throw cause;
     throw new SnapshotNotFoundError(`The cloud volume has no snapshot at ${path}`, "Check the path.", { cause });
   });
-  const manifest = parseDescriptor(bytes, `${descriptor} on the cloud volume`);
-  if (typeof target !== "string" && target.digest !== manifest.digest) {
+  const descriptor = parseDescriptor(bytes, `${descriptorAt} on the cloud volume`);
+  if (typeof target !== "string" && target.digest !== descriptor.digest) {
     throw new SnapshotNotFoundError(
       `Snapshot ${target.digest} at ${path} has been replaced`,
       "Open the path again to get the new one.",
     );
   }
-  return { files, path, manifest };
+  return { files, path, descriptor };
 }
 
 async function faultOf(client: CloudClient, { files, path }: Artifact, layer: Layer): Promise<string | null> {

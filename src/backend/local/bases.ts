@@ -84,7 +84,7 @@ export async function openOmittedLayers(
 
   const { all } = await loadCatalog(home, "read");
   const copies = all.filter(
-    ({ manifest, origin }) => origin?.layer === newest.id || manifest?.layers[count - 1]?.id === newest.id,
+    ({ descriptor, origin }) => origin?.layer === newest.id || descriptor?.layers[count - 1]?.id === newest.id,
   );
   if (copies.length === 0)
     throw new SnapshotNotFoundError(`The archive is a delta, and no snapshot here has its base, ${newest.id}`, HINT);
@@ -93,10 +93,10 @@ export async function openOmittedLayers(
   return tryCopies(copies, async (copy) => {
     const opened = await openSnapshot(home, recordOf(copy), sources, options.signal);
     const layers = opened.layers.slice(0, count);
-    const recorded = opened.manifest.layers
+    const recorded = opened.descriptor.layers
       .slice(0, count)
       .map((layer) => ({ ...layer, integrity: fromDelta ?? layer.integrity }));
-    await checkLayers({ ...opened, layers, manifest: { ...opened.manifest, layers: recorded } }, options);
+    await checkLayers({ ...opened, layers, descriptor: { ...opened.descriptor, layers: recorded } }, options);
     const disk = await flatten(layers, options.signal);
     // A kept root shows only that the base is as it arrived, which may have been unchecked.
     if (!recorded.every((layer) => layer.integrity)) return { disk, provenBy: null };

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { checkDiskSize } from "../../artifact/descriptor.js";
 import { rootOfFile } from "../../artifact/integrity.js";
-import type { Manifest } from "../../artifact/manifest.js";
+import type { Descriptor } from "../../artifact/manifest.js";
 import { passOver } from "../../artifact/pass.js";
 import { changedError, type Disk, readerOf, without } from "../../disk/disk.js";
 import { wasLeftMounted } from "../../disk/ext4/superblock.js";
@@ -23,7 +23,7 @@ const CRASH_NOTE =
   "may remain, as may names in the journal. For a clean snapshot, start it, stop it normally and create again";
 
 /** A disk that may be copied, and where it comes from. */
-export interface Capturable extends Pick<Manifest, "image" | "sourceSandbox"> {
+export interface Capturable extends Pick<Descriptor, "image" | "sourceSandbox"> {
   readonly layers: readonly LayerFile[];
   /** The identity of the snapshot that the sandbox was booted from. */
   readonly bootedFrom: string | null;

@@ -39,14 +39,14 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
   const openedBase = since === undefined ? null : await openSnapshot(home, since, sources, signal);
   const chain = withParents ? await withAncestors(home, opened, openedBase, sources, request) : [opened];
   const imageFiles = request.withImage
-    ? await openImage(home, opened.manifest.image, sources, request)
+    ? await openImage(home, opened.descriptor.image, sources, request)
     : new Map<string, ImageSource>();
 
   const base = openedBase && (await portable(openedBase, null, request));
   const snapshots: Portable[] = [];
-  for (const link of chain) snapshots.push(await portable(link, snapshots.at(-1)?.manifest.digest ?? null, request));
+  for (const link of chain) snapshots.push(await portable(link, snapshots.at(-1)?.descriptor.digest ?? null, request));
   const notes = snapshots.flatMap((snapshot) => snapshot.notes);
-  if (imageFiles.size > 0 && new Set(chain.map(({ manifest }) => manifest.image.manifestDigest)).size > 1) {
+  if (imageFiles.size > 0 && new Set(chain.map(({ descriptor }) => descriptor.image.manifestDigest)).size > 1) {
     notes.push(`only the image of ${titleOf(opened)} is included: some ancestors use another`);
   }
   const sizes = [...snapshots.map(({ disk }) => disk), ...imageFiles.values()].map((each) =>
@@ -55,7 +55,7 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
   return {
     snapshots,
     head: snapshots.at(-1) as Portable,
-    name: opened.manifest.generation === "0.7" ? memberName(opened) : opened.name,
+    name: opened.descriptor.generation === "0.7" ? memberName(opened) : opened.name,
     withParents,
     base,
     imageFiles,
@@ -74,13 +74,13 @@ async function withAncestors(
   options: OperationOptions,
 ): Promise<Opened[]> {
   const chain = [head];
-  const catalog = head.manifest.parent ? await loadCatalog(home, "read") : null;
+  const catalog = head.descriptor.parent ? await loadCatalog(home, "read") : null;
   const reached = new Set([...identitiesOf(head), ...(base ? identitiesOf(base) : [])]);
-  for (let child = head; child.manifest.parent && !reached.has(child.manifest.parent); chain.unshift(child)) {
-    const copies = catalog?.withIdentity(child.manifest.parent) ?? [];
+  for (let child = head; child.descriptor.parent && !reached.has(child.descriptor.parent); chain.unshift(child)) {
+    const copies = catalog?.withIdentity(child.descriptor.parent) ?? [];
     if (copies.length === 0) {
       throw new SnapshotNotFoundError(
-        `The chain is broken: ${child.manifest.parent}, the parent of ${titleOf(child)}, is not here`,
+        `The chain is broken: ${child.descriptor.parent}, the parent of ${titleOf(child)}, is not here`,
         "Load it first, or save without --with-parents: each snapshot holds its whole disk.",
       );
     }
@@ -90,7 +90,7 @@ async function withAncestors(
   return chain;
 }
 
-function memberName({ name, manifest }: Opened): string | null {
+function memberName({ name, descriptor }: Opened): string | null {
   const member = name?.slice(name.indexOf(":") + 1) ?? null;
-  return member === manifest.id ? null : member;
+  return member === descriptor.id ? null : member;
 }

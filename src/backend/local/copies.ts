@@ -43,7 +43,7 @@ export function openSoundCopy(
 
 function doubtOf(copy: Summary): number {
   if (copy.fault) return 3;
-  const layers = copy.manifest?.layers ?? [];
+  const layers = copy.descriptor?.layers ?? [];
   if (layers.every((layer) => layer.integrity)) return 0;
   return layers.every((layer) => knownHash(copy, layer)) ? 1 : 2;
 }

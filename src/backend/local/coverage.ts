@@ -27,13 +27,13 @@ export function uncoveredBy(pin: Pin, contents: Contents, compared: readonly Com
   if (pin === "whole") return fromBases;
 
   // msb 0.7 names a parent by an id, which any descriptor can claim.
-  const newestUnpinned = snapshots.findLastIndex(({ manifest }, index) => {
+  const newestUnpinned = snapshots.findLastIndex(({ descriptor }, index) => {
     const child = snapshots[index + 1];
-    return child && child.manifest.parent !== manifest.digest;
+    return child && child.descriptor.parent !== descriptor.digest;
   });
   const ofSnapshots = snapshots.flatMap((snapshot, index) => {
     if (index <= newestUnpinned) return `the ancestor ${title(snapshot)}, which is not named by its digest`;
-    const { generation, labels } = snapshot.manifest;
+    const { generation, labels } = snapshot.descriptor;
     return [
       ...(compared[index]?.held ? [] : [`the disk of ${title(snapshot)}, which was compared with no recorded hash`]),
       ...(generation === "0.7" && labels.length > 0 ? [`the labels of ${title(snapshot)}`] : []),
@@ -42,6 +42,6 @@ export function uncoveredBy(pin: Pin, contents: Contents, compared: readonly Com
   return [...fromBases, ...ofSnapshots, ...imagesOf(contents).map(({ ref }) => `the layers of image ${ref}`)];
 }
 
-function title({ manifest }: ArchivedSnapshot): string {
-  return titleOf({ name: null, manifest, path: "" });
+function title({ descriptor }: ArchivedSnapshot): string {
+  return titleOf({ name: null, descriptor, path: "" });
 }

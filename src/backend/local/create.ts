@@ -35,7 +35,7 @@ export async function create(home: Home, request: CreateRequest): Promise<Snapsh
     withStaging(folder, async (staging) => {
       const staged = await stageFolder(staging);
       const { size, root, notes } = await copyDisk(source, join(staged, PAYLOAD_FILE), request);
-      const wantedParent = chosen?.manifest.digest ?? source.bootedFrom;
+      const wantedParent = chosen?.descriptor.digest ?? source.bootedFrom;
 
       const commit = async (): Promise<SnapshotRecord> => {
         const replaced = await replaceable(home, path, force);
@@ -96,5 +96,5 @@ function lastingParent(
   const lasting = copies.find(
     (copy) => !replaced || canonicalPath(home, copy.path) !== canonicalPath(home, replaced.path),
   );
-  return (lasting ?? (copies[0] && catalog.parentOf(copies[0])))?.manifest?.digest ?? null;
+  return (lasting ?? (copies[0] && catalog.parentOf(copies[0])))?.descriptor?.digest ?? null;
 }

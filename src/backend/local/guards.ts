@@ -24,10 +24,10 @@ export function checkDeletable(home: Home, artifact: Summary): void {
 
 /** A folder is deleted only when all that it holds is verifiably one snapshot's. */
 export function checkOwnFiles(home: Home, artifact: Summary): void {
-  const { path, manifest } = artifact;
+  const { path, descriptor } = artifact;
   checkRemovable(path);
   const hasDisk = statOf(join(path, PAYLOAD_FILE)) ?? statOf(join(path, LAYERS_FOLDER));
-  if (!manifest && !hasDisk && !isInStore(home, canonicalPath(home, path))) {
+  if (!descriptor && !hasDisk && !isInStore(home, canonicalPath(home, path))) {
     throw new ForeignFilesError(
       `${path} has no valid descriptor and no disk`,
       "If it is a snapshot, delete it by hand.",

@@ -60,7 +60,7 @@ export async function load(
     });
 
     const contents = contentsOf(reception);
-    const pin = checkExpected(expected, contents.snapshots.at(-1)?.manifest.digest ?? "", reception.digest);
+    const pin = checkExpected(expected, contents.snapshots.at(-1)?.descriptor.digest ?? "", reception.digest);
     const unpacked: Unpacked[] = [];
     for (const archived of contents.snapshots)
       unpacked.push(await unpack(home, archived, reception.delta, staging, request));

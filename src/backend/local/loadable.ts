@@ -21,18 +21,18 @@ const ANY_SHA: Integrity = { algorithm: "sha256", digest: ANY_HASH };
 
 export function checkLoadable(cargo: Cargo): void {
   const { base, snapshots, imageFiles } = cargo;
-  const entries = snapshots.flatMap(({ manifest, disk }) => {
-    const layer = manifest.layers[0] as Layer;
+  const entries = snapshots.flatMap(({ descriptor, disk }) => {
+    const layer = descriptor.layers[0] as Layer;
     const payload = base
-      ? entry(deltaPath(manifest), "file-delta", disk.size, manifest.digest)
-      : entry(payloadPath(manifest, layer), "file-payload", disk.size, manifest.digest);
+      ? entry(deltaPath(descriptor), "file-delta", disk.size, descriptor.digest)
+      : entry(payloadPath(descriptor, layer), "file-payload", disk.size, descriptor.digest);
     return [
-      entry(descriptorPath(manifest), "snapshot-descriptor", Buffer.byteLength(manifest.text), manifest.digest),
+      entry(descriptorPath(descriptor), "snapshot-descriptor", Buffer.byteLength(descriptor.text), descriptor.digest),
       { ...payload, integrity: layer.integrity },
     ];
   });
   if (base) {
-    const roots = Object.fromEntries(snapshots.map(({ manifest }) => [manifest.digest, ANY_HASH]));
+    const roots = Object.fromEntries(snapshots.map(({ descriptor }) => [descriptor.digest, ANY_HASH]));
     entries.push(entry(DELTA_HEADER_PATH, "delta-header", deltaHeader(base, roots).length));
   }
   for (const [file, content] of imageFiles) {

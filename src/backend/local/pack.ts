@@ -53,8 +53,8 @@ async function packWhole(
   trustHoles: boolean,
   options: WriterOptions,
 ): Promise<void> {
-  const { manifest, disk, expected, title } = snapshot;
-  const layer = manifest.layers[0] as Layer;
+  const { descriptor, disk, expected, title } = snapshot;
+  const layer = descriptor.layers[0] as Layer;
   // The pieces of one raw file are whole blocks already.
   const storedBlocks = "file" in disk ? disk.pieces : blocksOf(disk.pieces, disk.size);
   const map = trustHoles ? storedBlocks : (await survey(snapshot, false, null, options)).data;
@@ -63,9 +63,9 @@ async function packWhole(
   };
   await packDescriptor(writer, snapshot);
   const { root } = await writer.addLarge({
-    path: payloadPath(manifest, layer),
+    path: payloadPath(descriptor, layer),
     kind: "file-payload",
-    owner: manifest.digest,
+    owner: descriptor.digest,
     integrity: layer.integrity,
     disk,
     map,
@@ -88,16 +88,16 @@ async function packDeltas(
   for (const snapshot of snapshots)
     surveyed.push({ snapshot, ...(await survey(snapshot, true, { disk: base.disk, data }, options)) });
 
-  const roots = Object.fromEntries(surveyed.map(({ snapshot, root }) => [snapshot.manifest.digest, root as string]));
+  const roots = Object.fromEntries(surveyed.map(({ snapshot, root }) => [snapshot.descriptor.digest, root as string]));
   await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, deltaHeader(base, roots));
   for (const { snapshot, different: map } of surveyed) {
-    const { manifest, disk } = snapshot;
-    const integrity = manifest.layers[0]?.integrity ?? null;
+    const { descriptor, disk } = snapshot;
+    const integrity = descriptor.layers[0]?.integrity ?? null;
     await packDescriptor(writer, snapshot);
     await writer.addLarge({
-      path: deltaPath(manifest),
+      path: deltaPath(descriptor),
       kind: "file-delta",
-      owner: manifest.digest,
+      owner: descriptor.digest,
       integrity,
       disk,
       map,
@@ -110,7 +110,7 @@ async function packDeltas(
 export function deltaHeader(base: Portable, roots: DeltaHeader["roots"]): Buffer {
   const header: DeltaHeader = {
     version: DELTA_VERSION,
-    base: base.manifest.digest,
+    base: base.descriptor.digest,
     base_origin: base.origin?.digest,
     roots,
   };
@@ -118,6 +118,11 @@ export function deltaHeader(base: Portable, roots: DeltaHeader["roots"]): Buffer
 }
 
 /** The canonical bytes, however the file on disk is formatted. */
-function packDescriptor(writer: ArchiveWriter, { manifest }: Portable): Promise<void> {
-  return writer.addSmall(descriptorPath(manifest), "snapshot-descriptor", manifest.digest, Buffer.from(manifest.text));
+function packDescriptor(writer: ArchiveWriter, { descriptor }: Portable): Promise<void> {
+  return writer.addSmall(
+    descriptorPath(descriptor),
+    "snapshot-descriptor",
+    descriptor.digest,
+    Buffer.from(descriptor.text),
+  );
 }

@@ -6,7 +6,7 @@ import { hexOf } from "../../artifact/digest.js";
 import { type Artifact, conditionOf, readArtifact, type Summary } from "../../artifact/directory.js";
 import { knownHash } from "../../artifact/facts.js";
 import { rootOfFile } from "../../artifact/integrity.js";
-import { type Layer, type Manifest, MERKLE } from "../../artifact/manifest.js";
+import { type Layer, type Descriptor, MERKLE } from "../../artifact/manifest.js";
 import { isUsableName } from "../../artifact/names.js";
 import type { Staging } from "../../disk/staging.js";
 import { statOf } from "../../disk/stamp.js";
@@ -54,11 +54,11 @@ export class Placement {
   }
 
   /** Whether writing this snapshot's disk can be spared, because a copy here has its recorded root. */
-  async borrowDisk(manifest: Manifest): Promise<boolean> {
-    const layer = manifest.layers[0] as Layer;
-    if (manifest.generation !== "0.6" || layer.integrity?.algorithm !== MERKLE || this.options.name !== undefined)
+  async borrowDisk(descriptor: Descriptor): Promise<boolean> {
+    const layer = descriptor.layers[0] as Layer;
+    if (descriptor.generation !== "0.6" || layer.integrity?.algorithm !== MERKLE || this.options.name !== undefined)
       return false;
-    const [copy] = this.#copiesOf(await (this.#earlier ??= loadCatalog(this.home)), manifest);
+    const [copy] = this.#copiesOf(await (this.#earlier ??= loadCatalog(this.home)), descriptor);
     if (!copy || copy.fault) return false;
     // Linked, in case the copy is removed before the load ends.
     const file = this.staging.newPath();
@@ -67,7 +67,7 @@ export class Placement {
       () => false,
     );
     if (!linked || (await this.#rootOf(file)) !== layer.integrity.digest) return false;
-    this.#borrowed.set(manifest.digest, file);
+    this.#borrowed.set(descriptor.digest, file);
     return true;
   }
 
@@ -100,7 +100,7 @@ export class Placement {
     earlier: readonly Move[],
     catalog: Catalog,
   ): Promise<Move> {
-    const { manifest } = snapshot.archived;
+    const { descriptor } = snapshot.archived;
     const isHead = snapshot === all.at(-1);
     const headName = this.options.name ?? usableName(all.at(-1) as Unpacked);
     let name = isHead ? headName : usableName(snapshot);
@@ -112,33 +112,35 @@ export class Placement {
       this.#notes.push(`its name ${JSON.stringify(snapshot.archived.name)} cannot be used here`);
 
     const parent =
-      earlier.at(-1)?.digest ?? (manifest.parent && catalog.withIdentity(manifest.parent)[0]?.manifest?.digest) ?? null;
+      earlier.at(-1)?.digest ??
+      (descriptor.parent && catalog.withIdentity(descriptor.parent)[0]?.descriptor?.digest) ??
+      null;
     let described = describeUnpacked(snapshot, parent);
     // A copy that was converted elsewhere has only the new digest.
-    const copies = [manifest, described.manifest].flatMap((each) => this.#copiesOf(catalog, each));
+    const copies = [descriptor, described.descriptor].flatMap((each) => this.#copiesOf(catalog, each));
     const named = copies.find((copy) => basename(copy.path) === name);
     // A second copy is made only when it is asked for by name.
     const copy = named ?? copies.find((each) => each.name === null || !isHead || this.options.name === undefined);
     const repairs = copy && !(await this.#isSame(copy, snapshot)) ? copy : null;
     if (copy && !repairs) {
       const from = join(this.folder, basename(copy.path));
-      const digest = copy.manifest?.digest as string;
+      const digest = copy.descriptor?.digest as string;
       if (isHead) this.#notes.push(`${titleOf(copy)} was here already`);
       // One that came as a nameless ancestor takes its name now.
       const to = isHead && copy.name === null && name !== null ? join(this.folder, name) : from;
       if (to === from || !statOf(to)) return { from, to, replace: false, digest, wasHere: true };
     }
-    if (repairs?.manifest)
+    if (repairs?.descriptor)
       described = {
-        ...describeUnpacked(snapshot, repairs.manifest.parent),
+        ...describeUnpacked(snapshot, repairs.descriptor.parent),
         origin: repairs.origin ?? described.origin,
       };
-    const { digest } = described.manifest;
+    const { digest } = described.descriptor;
     this.#notes.push(...described.notes);
     const to = join(this.folder, repairs ? basename(repairs.path) : (name ?? hexOf(digest)));
     const occupant = occupantOf(to);
     if (repairs) this.#checkRepair(repairs, snapshot);
-    else if (occupant) this.#checkReplace(occupant, described.manifest, all, catalog);
+    else if (occupant) this.#checkReplace(occupant, described.descriptor, all, catalog);
     const disk = { file: this.#diskOf(snapshot), root: snapshot.root, pinned: repairs?.facts.pinned ?? false };
     const from = await sealUnpacked(described, disk, this.staging);
     return { from, to, replace: occupant !== null, digest };
@@ -147,7 +149,7 @@ export class Placement {
   /** The archive's disk replaces a different one under the same digest, if a recorded or kept hash says which is right. */
   #checkRepair(copy: Summary, { proven, root }: Unpacked): void {
     if (copy.fault && conditionOf(copy.fault) !== "damaged") throw copy.fault;
-    const layer = copy.manifest?.layers[0];
+    const layer = copy.descriptor?.layers[0];
     const isDamaged = proven || copy.fault || (layer && knownHash(copy, layer)?.digest === root);
     if (!isDamaged && !this.options.force) {
       throw new SnapshotIntegrityError(
@@ -160,9 +162,9 @@ export class Placement {
     this.#notes.push(`replaced the damaged copy at ${copy.path}`);
   }
 
-  #checkReplace(occupant: Artifact, manifest: Manifest, all: readonly Unpacked[], catalog: Catalog): void {
+  #checkReplace(occupant: Artifact, descriptor: Descriptor, all: readonly Unpacked[], catalog: Catalog): void {
     // A folder that is named for this digest can only be a broken copy of it.
-    const isBrokenCopy = !occupant.manifest && basename(occupant.path) === hexOf(manifest.digest);
+    const isBrokenCopy = !occupant.descriptor && basename(occupant.path) === hexOf(descriptor.digest);
     if (!this.options.force && !isBrokenCopy) throw alreadyExists(occupant.path, TAKEN_HINT);
     if (!this.#trustsNames && this.options.name === undefined && !isBrokenCopy) {
       throw new UnrecordedError(
@@ -172,7 +174,7 @@ export class Placement {
     }
     checkDeletable(this.home, occupant);
     checkChildless(this.home, catalog, occupant, "Remove those first, or use --name.");
-    if (all.some(({ archived }) => identitiesOf(occupant).includes(archived.manifest.parent ?? ""))) {
+    if (all.some(({ archived }) => identitiesOf(occupant).includes(archived.descriptor.parent ?? ""))) {
       throw new SnapshotHasChildrenError(
         `Snapshot ${titleOf(occupant)} is an ancestor of the one that would replace it`,
         "Use --name.",
@@ -181,22 +183,22 @@ export class Placement {
   }
 
   /** Copies in the destination folder, in the format that we write. */
-  #copiesOf(catalog: Catalog, manifest: Manifest): Summary[] {
+  #copiesOf(catalog: Catalog, descriptor: Descriptor): Summary[] {
     return catalog
-      .withIdentity(manifest.digest)
-      .filter((copy) => dirname(copy.path) === this.#folder && copy.manifest?.generation === "0.6");
+      .withIdentity(descriptor.digest)
+      .filter((copy) => dirname(copy.path) === this.#folder && copy.descriptor?.generation === "0.6");
   }
 
   /** A digest names a descriptor, and says nothing of whether the disk beside it is still whole. */
-  async #isSame({ path, manifest, fault }: Summary, snapshot: Unpacked): Promise<boolean> {
-    if (fault || !manifest) return false;
-    const layer = manifest.layers[0] as Layer;
+  async #isSame({ path, descriptor, fault }: Summary, snapshot: Unpacked): Promise<boolean> {
+    if (fault || !descriptor) return false;
+    const layer = descriptor.layers[0] as Layer;
     // One that has its recorded root is sound, whatever an unchecked archive holds.
     return [snapshot.root, layer.integrity?.digest].includes(await this.#rootOf(join(path, layer.file)));
   }
 
   #diskOf({ file, archived }: Unpacked): string {
-    return file ?? (this.#borrowed.get(archived.manifest.digest) as string);
+    return file ?? (this.#borrowed.get(archived.descriptor.digest) as string);
   }
 
   async #rootOf(path: string): Promise<string> {
@@ -208,6 +210,6 @@ export class Placement {
   }
 }
 
-function usableName({ archived: { name, manifest } }: Unpacked): string | null {
-  return name !== null && isUsableName(name) && name !== hexOf(manifest.digest) ? name : null;
+function usableName({ archived: { name, descriptor } }: Unpacked): string | null {
+  return name !== null && isUsableName(name) && name !== hexOf(descriptor.digest) ? name : null;
 }

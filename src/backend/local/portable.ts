@@ -22,7 +22,7 @@ type Options = OperationOptions & { readonly verify?: boolean };
 
 /** `parent` is its parent's digest in the same archive, if that is there. */
 export async function portable(opened: Opened, parent: string | null, options: Options): Promise<Portable> {
-  const source = opened.manifest;
+  const source = opened.descriptor;
   const title = `Snapshot ${titleOf(opened)}`;
   checkPortable(source, titleOf(opened));
   // Only a flat disk's Merkle root can be checked while it is written.
@@ -35,10 +35,10 @@ export async function portable(opened: Opened, parent: string | null, options: O
   let described: Described = { ...opened, notes: [] };
   if (source.generation !== "0.6") described = convert(source, parent, flatRoot);
   else if (parent !== null && parent !== source.parent) described = { ...described, ...reparent(source, parent) };
-  const { manifest, origin, notes } = described;
-  const integrity = isFlat(source) ? knownHash(opened, source.layers[0] as Layer) : manifest.layers[0]?.integrity;
+  const { descriptor, origin, notes } = described;
+  const integrity = isFlat(source) ? knownHash(opened, source.layers[0] as Layer) : descriptor.layers[0]?.integrity;
   return {
-    manifest,
+    descriptor,
     origin,
     disk,
     title,

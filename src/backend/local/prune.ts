@@ -121,7 +121,7 @@ function entryOf(home: Home, catalog: Catalog, summary: Summary): PruneEntry {
   const real = realPathOf(home, summary.path);
   return {
     snapshot: recordOf(summary, catalog),
-    parentDigest: catalog.parentOf(summary)?.manifest?.digest ?? null,
+    parentDigest: catalog.parentOf(summary)?.descriptor?.digest ?? null,
     // msb's own load, and a copy from a backup, leave no word of their arrival but a new descriptor file.
     arrivedAt: Math.max(
       Date.parse(summary.facts.arrivedAt ?? "") || 0,

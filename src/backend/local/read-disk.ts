@@ -30,36 +30,36 @@ export async function openSnapshot(
   for (;;) {
     signal?.throwIfAborted();
     const artifact = await resolveSound(home, target);
-    const { path, manifest } = artifact;
-    if (manifest.layers.length === 0) checkPortable(manifest, titleOf(artifact));
-    const files = manifest.layers.map(({ file, format }) => ({ path: join(path, file), format }));
+    const { path, descriptor } = artifact;
+    if (descriptor.layers.length === 0) checkPortable(descriptor, titleOf(artifact));
+    const files = descriptor.layers.map(({ file, format }) => ({ path: join(path, file), format }));
     const layers = await openLayers(sources, files, signal).catch((error: unknown) => {
       if (!hasCode(error, "ENOENT")) throw error;
     });
     // If it was replaced in between, these may be another snapshot's files.
-    if (layers && readArtifact(path)?.manifest?.digest === manifest.digest) return { ...artifact, layers };
+    if (layers && readArtifact(path)?.descriptor?.digest === descriptor.digest) return { ...artifact, layers };
   }
 }
 
 /** Checks each layer file that has a recorded or a kept hash. */
 export async function checkLayers(opened: Opened, options: OperationOptions): Promise<void> {
   for (const [index, layer] of opened.layers.entries()) {
-    const integrity = knownHash(opened, opened.manifest.layers[index] as Layer);
+    const integrity = knownHash(opened, opened.descriptor.layers[index] as Layer);
     if (integrity) await checkIntegrity(layer, integrity, layer.file.path, options);
   }
 }
 
 /** The one file that the format we write holds for these layers, which lie on top of `base`. */
 export async function flatDisk(
-  { manifest, layers }: Pick<Opened, "manifest" | "layers">,
+  { descriptor, layers }: Pick<Opened, "descriptor" | "layers">,
   signal?: AbortSignal,
   base: Disk | null = null,
 ): Promise<Disk> {
-  if (isFlat(manifest)) return base ?? (layers[0] as Disk);
+  if (isFlat(descriptor)) return base ?? (layers[0] as Disk);
   const disk = await flatten(layers, signal, base);
-  if (disk.size === manifest.diskSize) return disk;
+  if (disk.size === descriptor.diskSize) return disk;
   throw new SnapshotIntegrityError(
-    `The layers of ${manifest.id} make a disk of ${disk.size} bytes, not the recorded ${manifest.diskSize}`,
+    `The layers of ${descriptor.id} make a disk of ${disk.size} bytes, not the recorded ${descriptor.diskSize}`,
     RESTORE_HINT,
   );
 }

@@ -33,7 +33,7 @@ async function renameFolder(home: Home, artifact: Artifact, name: string): Promi
   if (to === from) return to;
   // Where case does not count, as on macOS, `Base` is taken by `base` itself.
   if (statOf(to)?.ino !== statOf(from)?.ino && occupantOf(to)) throw alreadyExists(to, TAKEN_HINT);
-  const copies = (await loadCatalog(home)).withIdentity(artifact.manifest?.digest as string);
+  const copies = (await loadCatalog(home)).withIdentity(artifact.descriptor?.digest as string);
   const link = copies.find(({ path }) => path !== from && realPathOf(home, path) === from);
   if (link) {
     throw new InvalidArgumentError(

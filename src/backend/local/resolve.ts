@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { type Artifact, readArtifact, type Summary } from "../../artifact/directory.js";
 import { groupHead } from "../../artifact/group.js";
-import type { Manifest } from "../../artifact/manifest.js";
+import type { Descriptor } from "../../artifact/manifest.js";
 import { digestPrefixOf, isPath } from "../../artifact/names.js";
 import { statOf } from "../../disk/stamp.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../../errors.js";
@@ -13,7 +13,7 @@ import type { SnapshotRecord, Target } from "../backend.js";
 import { recordOf } from "../record.js";
 
 export interface SoundArtifact extends Artifact {
-  readonly manifest: Manifest;
+  readonly descriptor: Descriptor;
 }
 
 /** Finds a snapshot, damaged or not, and writes nothing. Copies of one snapshot are ambiguous only if `oneCopy` is asked for. */
@@ -24,9 +24,9 @@ export async function resolve(
 ): Promise<Artifact> {
   if (typeof target !== "string") {
     const artifact = readArtifact(target.reference);
-    if (artifact && (artifact.manifest?.digest ?? "") === target.digest) return artifact;
+    if (artifact && (artifact.descriptor?.digest ?? "") === target.digest) return artifact;
     // It is there, and nothing shows that it is another.
-    if (artifact?.fault && !artifact.manifest) throw artifact.fault;
+    if (artifact?.fault && !artifact.descriptor) throw artifact.fault;
     throw new SnapshotNotFoundError(
       `The snapshot that was at ${target.reference} has been removed or replaced`,
       "Look it up again.",
@@ -42,7 +42,7 @@ export async function resolve(
 
   const known = await catalog();
   const matches = lookUp(known, target);
-  if (new Set(matches.map((match) => (oneCopy ? match.path : (match.manifest?.digest ?? match.path)))).size > 1) {
+  if (new Set(matches.map((match) => (oneCopy ? match.path : (match.descriptor?.digest ?? match.path)))).size > 1) {
     const paths = matches.slice(0, 5).map((match) => match.path);
     throw new InvalidArgumentError(
       `${target} is ambiguous: it matches ${paths.join(", ")}`,
@@ -72,7 +72,7 @@ export async function get(home: Home, target: Target): Promise<SnapshotRecord> {
 export async function describe(home: Home, artifact: Artifact): Promise<SnapshotRecord> {
   return recordOf(
     artifact,
-    artifact.manifest?.parent?.startsWith("snap_") ? await loadCatalog(home, "read") : undefined,
+    artifact.descriptor?.parent?.startsWith("snap_") ? await loadCatalog(home, "read") : undefined,
   );
 }
 

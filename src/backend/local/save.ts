@@ -27,7 +27,7 @@ export function save(home: Home, target: Target, output: ArchiveOutput, request:
       const writeFile = (): Promise<Written> =>
         write(true).catch((error: unknown) => (error instanceof StoredZeros ? write(false) : Promise.reject(error)));
       const written = await (isFile ? inTurn("writing", bytes, request.signal, writeFile) : write(false));
-      return { digest: head.manifest.digest, path, ...written, notes };
+      return { digest: head.descriptor.digest, path, ...written, notes };
     });
   });
 }

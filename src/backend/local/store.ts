@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { type Artifact, readArtifact, type Summary } from "../../artifact/directory.js";
 import { type Facts, factsText, NO_FACTS } from "../../artifact/facts.js";
 import { DESCRIPTOR_FILE, FACTS_FILE } from "../../artifact/file-names.js";
-import type { Manifest } from "../../artifact/manifest.js";
+import type { Descriptor } from "../../artifact/manifest.js";
 import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../../disk/durable.js";
 import { entriesOf } from "../../disk/folder.js";
 import { withLock } from "../../disk/lock.js";
@@ -34,16 +34,16 @@ export async function stageFolder(staging: Staging): Promise<string> {
 }
 
 /** Completes a staged folder whose disk is already synced. */
-export async function seal(folder: string, manifest: Manifest, known: Partial<Facts>): Promise<void> {
+export async function seal(folder: string, descriptor: Descriptor, known: Partial<Facts>): Promise<void> {
   const facts = { ...NO_FACTS, arrivedAt: new Date().toISOString(), ...known };
-  await writeSynced(join(folder, FACTS_FILE), factsText(manifest.digest, facts));
-  await writeSynced(join(folder, DESCRIPTOR_FILE), manifest.text);
+  await writeSynced(join(folder, FACTS_FILE), factsText(descriptor.digest, facts));
+  await writeSynced(join(folder, DESCRIPTOR_FILE), descriptor.text);
   await syncFolder(folder);
 }
 
 /** The caller holds the store's lock, and read `snapshot` under it. */
-export function changeFacts({ path, manifest, facts }: Summary, change: Partial<Facts>): Promise<void> {
-  return replaceSmallFile(path, FACTS_FILE, factsText(manifest?.digest ?? null, { ...facts, ...change }));
+export function changeFacts({ path, descriptor, facts }: Summary, change: Partial<Facts>): Promise<void> {
+  return replaceSmallFile(path, FACTS_FILE, factsText(descriptor?.digest ?? null, { ...facts, ...change }));
 }
 
 export function replaceSmallFile(snapshotPath: string, file: string, text: string): Promise<void> {

@@ -38,19 +38,19 @@ export function unpack(
   staging: Staging,
   options: LoadOptions,
 ): Promise<Unpacked> {
-  const { manifest } = archived;
-  checkPortable(manifest, archived.name ?? manifest.digest);
+  const { descriptor } = archived;
+  checkPortable(descriptor, archived.name ?? descriptor.digest);
   return withSources(async (sources) => {
     const verify = options.verify !== false;
-    const recorded = verify && manifest.layers.every((layer) => layer.integrity);
+    const recorded = verify && descriptor.layers.every((layer) => layer.integrity);
     const layers: OpenLayer[] = [];
     for (const each of archived.layers) {
       const { layer, member } = each;
       if (!member) continue;
-      if (delta) checkRebuilt(delta, manifest, each);
+      if (delta) checkRebuilt(delta, descriptor, each);
       // A SHA is not computed in passing when the disk comes before its descriptor.
       const unchecked = verify && !checkContent(each, member) ? layer.integrity : null;
-      if (isFlat(manifest) && !unchecked) continue;
+      if (isFlat(descriptor) && !unchecked) continue;
       const file = await sources.open(member.file as string, options.signal);
       layers.push({ ...file, format: layer.format });
       if (unchecked) await checkIntegrity(file, unchecked, `The archive's ${member.path}`, options);
@@ -58,10 +58,10 @@ export function unpack(
     const base = await openOmittedLayers(home, archived, sources, options);
     const proof = { archived, proven: recorded && base?.provenBy !== null, compared: comparedOf(recorded, base) };
     const only = archived.layers[0]?.member;
-    if (isFlat(manifest) && only) return { ...proof, file: only.file, root: only.root as string };
+    if (isFlat(descriptor) && only) return { ...proof, file: only.file, root: only.root as string };
 
     const file = staging.newPath();
-    const disk = await flatDisk({ manifest, layers }, options.signal, base?.disk);
+    const disk = await flatDisk({ descriptor, layers }, options.signal, base?.disk);
     const { root } = await passOver(disk, { phase: "flattening", hash: true, copyTo: file }, options);
     return { ...proof, file, root: root as string };
   });
@@ -69,22 +69,22 @@ export function unpack(
 
 /** `parent` is the digest that a converted descriptor will name. */
 export function describeUnpacked({ archived, root, proven }: Unpacked, parent: string | null): Described {
-  const { manifest } = archived;
-  return manifest.generation === "0.6"
-    ? { manifest, origin: null, notes: [] }
-    : convert(manifest, parent, proven ? root : null);
+  const { descriptor } = archived;
+  return descriptor.generation === "0.6"
+    ? { descriptor, origin: null, notes: [] }
+    : convert(descriptor, parent, proven ? root : null);
 }
 
 /** Gives the complete folder. A root that the descriptor does not record is kept beside it, so that later damage shows. */
 export async function sealUnpacked(
-  { manifest, origin }: Described,
+  { descriptor, origin }: Described,
   disk: { readonly file: string; readonly root: string; readonly pinned: boolean },
   staging: Staging,
 ): Promise<string> {
   const folder = await stageFolder(staging);
-  const layer = manifest.layers[0] as Layer;
+  const layer = descriptor.layers[0] as Layer;
   await rename(disk.file, join(folder, layer.file));
-  await seal(folder, manifest, {
+  await seal(folder, descriptor, {
     origin,
     pinned: disk.pinned,
     roots: layer.integrity ? {} : { [layer.file]: disk.root },

@@ -39,7 +39,7 @@ export function checkArchive(
     const plan = { phase: "verifying", hashes: "all", imageHeads: true, destination: NOWHERE, deltaBase } as const;
     let reception = await receive(archive, plan, options);
     if (missedSha(contentsOf(reception)) && typeof archive === "string" && statSync(archive).isFile()) {
-      reception = await receive(archive, { ...plan, manifests: reception.manifests }, options);
+      reception = await receive(archive, { ...plan, descriptors: reception.descriptors }, options);
     }
     const contents = contentsOf(reception);
     const snapshot = headRecord(archive, reception, contents);
@@ -47,7 +47,7 @@ export function checkArchive(
 
     const findings: Findings[] = [];
     for (const archived of contents.snapshots) {
-      checkPortable(archived.manifest, archived.name ?? archived.manifest.digest);
+      checkPortable(archived.descriptor, archived.name ?? archived.descriptor.digest);
       findings.push(checkLayersOf(archived, reception, await openOmittedLayers(home, archived, sources, options)));
     }
     const unproven = findings.flatMap((each) => each.unproven);
@@ -97,7 +97,7 @@ export function inspectArchive(archive: ArchiveInput, options: CheckOptions): Pr
 }
 
 function checkLayersOf(
-  { manifest, layers }: ArchivedSnapshot,
+  { descriptor, layers }: ArchivedSnapshot,
   { delta }: Reception,
   base: OmittedLayers | null,
 ): Findings {
@@ -106,7 +106,7 @@ function checkLayersOf(
   for (const each of layers) {
     const { member, layer } = each;
     const { integrity } = layer;
-    if (delta) checkRebuilt(delta, manifest, each);
+    if (delta) checkRebuilt(delta, descriptor, each);
     const where = member?.path ?? `${layer.file} in the base`;
     const isCompared = member ? checkContent(each, member) : base?.provenBy === "delta";
     if (member) held &&= isCompared;
@@ -120,14 +120,14 @@ function checkLayersOf(
 }
 
 function headRecord(archive: ArchiveInput, { delta, digest }: Reception, contents: Contents): SnapshotRecord {
-  const { manifest, name } = contents.snapshots.at(-1) as ArchivedSnapshot;
+  const { descriptor, name } = contents.snapshots.at(-1) as ArchivedSnapshot;
   const notes = [
     ...(delta ? [`a delta against ${delta.base}`] : []),
-    ...contents.snapshots.slice(0, -1).map((ancestor) => `holds the ancestor ${ancestor.manifest.digest}`),
+    ...contents.snapshots.slice(0, -1).map((ancestor) => `holds the ancestor ${ancestor.descriptor.digest}`),
     ...imagesOf(contents).map((image) => `holds the image ${image.ref}`),
   ];
   return {
-    ...recordOf({ path: typeof archive === "string" ? archive : "-", name, manifest, allocatedBytes: null }),
+    ...recordOf({ path: typeof archive === "string" ? archive : "-", name, descriptor, allocatedBytes: null }),
     archiveDigest: digest,
     notes,
   };

@@ -18,9 +18,9 @@ import { describe, resolve } from "./resolve.js";
 import type { Catalog } from "../../index/catalog.js";
 
 export async function verify(home: Home, target: Target, options: OperationOptions): Promise<SnapshotVerifyReport> {
-  const { path, manifest } = await checkSnapshot(home, target, null, options);
-  const top = manifest.layers.every((layer) => layer.integrity) && manifest.layers.at(-1)?.integrity;
-  const report = { digest: manifest.digest, path };
+  const { path, descriptor } = await checkSnapshot(home, target, null, options);
+  const top = descriptor.layers.every((layer) => layer.integrity) && descriptor.layers.at(-1)?.integrity;
+  const report = { digest: descriptor.digest, path };
   if (!top) return { ...report, upper: { kind: "notRecorded" } };
   return { ...report, upper: { kind: "verified", algorithm: top.algorithm, digest: top.digest } };
 }
@@ -37,10 +37,10 @@ export async function check(
   if (archive !== null) return (await import("./verify-archive.js")).checkArchive(home, archive, expected, options);
 
   const opened = await checkSnapshot(home, subject as Target, expected, options);
-  const { manifest } = opened;
-  const catalog = known?.catalog ?? (manifest.parent ? await loadCatalog(home, "read") : undefined);
-  const image = await (known?.images ?? new ImageHealth(home)).report(manifest.image, options);
-  const unrecorded = manifest.layers.filter((layer) => !layer.integrity);
+  const { descriptor } = opened;
+  const catalog = known?.catalog ?? (descriptor.parent ? await loadCatalog(home, "read") : undefined);
+  const image = await (known?.images ?? new ImageHealth(home)).report(descriptor.image, options);
+  const unrecorded = descriptor.layers.filter((layer) => !layer.integrity);
   return {
     status: unrecorded.length > 0 ? "unrecorded" : "verified",
     kind: "snapshot",
@@ -48,7 +48,7 @@ export async function check(
     archiveDigest: null,
     checked: [
       expected ? "the descriptor, against the expected digest" : "the descriptor's form, and the disk's size",
-      ...manifest.layers.flatMap((layer) => {
+      ...descriptor.layers.flatMap((layer) => {
         const hash = knownHash(opened, layer);
         const source = layer.integrity ? hash?.algorithm : "the root that was kept when it was written here,";
         return hash ? `${layer.file}, against ${source} ${hash.digest}` : [];
@@ -57,11 +57,11 @@ export async function check(
     ],
     notChecked: [
       ...unrecorded.map(({ file }) => `${file}: no hash was recorded in its descriptor`),
-      ...(manifest.obstacle ? [`whatever comes with it besides its disk: it ${manifest.obstacle}`] : []),
+      ...(descriptor.obstacle ? [`whatever comes with it besides its disk: it ${descriptor.obstacle}`] : []),
       ...image.notChecked,
     ],
     missing: [
-      ...(manifest.parent && !catalog?.parentOf(opened) ? [`parent ${manifest.parent}`] : []),
+      ...(descriptor.parent && !catalog?.parentOf(opened) ? [`parent ${descriptor.parent}`] : []),
       ...image.missing,
     ],
   };
@@ -86,7 +86,7 @@ export async function storeChecks(home: Home, options: CheckOptions): Promise<St
   const entries = [
     ...snapshots.map((snapshot) => ({ snapshot, check: () => check(home, snapshot, options, known) })),
     ...absentSnapshots(home, options.strict ?? false).map(({ path, fault }) => ({
-      snapshot: recordOf({ path, fault, name: null, manifest: null, allocatedBytes: null }),
+      snapshot: recordOf({ path, fault, name: null, descriptor: null, allocatedBytes: null }),
       check: () => Promise.reject(fault),
     })),
   ];
@@ -113,7 +113,7 @@ function checkSnapshot(
 ): Promise<Opened> {
   return withSources(async (sources) => {
     const opened = await openSnapshot(home, target, sources, options.signal);
-    checkExpected(expected, opened.manifest.digest);
+    checkExpected(expected, opened.descriptor.digest);
     await checkLayers(opened, options);
     return opened;
   });

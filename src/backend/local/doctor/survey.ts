@@ -71,7 +71,7 @@ function faultOf({ path, fault }: Summary): DoctorProblem[] {
 async function imageProblems(home: Home, snapshots: readonly Summary[]): Promise<DoctorProblem[]> {
   const health = new (await import("../../../image/health.js")).ImageHealth(home);
   const images = new Map(
-    snapshots.flatMap(({ manifest }) => (manifest ? [[manifest.image.manifestDigest, manifest.image]] : [])),
+    snapshots.flatMap(({ descriptor }) => (descriptor ? [[descriptor.image.manifestDigest, descriptor.image]] : [])),
   );
   return [...images.values()].flatMap((image) => {
     const fault = health.quickFault(image);
