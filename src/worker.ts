@@ -3,9 +3,9 @@ import { type MessagePort, parentPort } from "node:worker_threads";
 import { ReadWorker } from "./archive/read-worker.js";
 import { TransportWorker } from "./archive/transport.js";
 import { WriteWorker } from "./archive/write-worker.js";
-import { BatchWorker } from "./artifact/batch-worker.js";
-import { ShaWorker } from "./artifact/sha-worker.js";
-import { type ActorClass, actorHost } from "./disk/actor.js";
+import { BatchWorker } from "./pipeline/batch-worker.js";
+import { ShaWorker } from "./pipeline/sha-worker.js";
+import { type ActorClass, actorHost } from "./pool/actor.js";
 
 const port = parentPort as MessagePort;
 const classes: ActorClass[] = [BatchWorker, ShaWorker, ReadWorker, WriteWorker, TransportWorker];

@@ -1,11 +1,11 @@
 // Decides which snapshots an archive holds, and whether every member is what its inventory and descriptors say.
 import { basename, dirname, join } from "node:path/posix";
 import { isDeepStrictEqual } from "node:util";
-import { parsing } from "../artifact/descriptor.js";
+import { parsing } from "../artifact/parse.js";
 import { hexOf } from "../artifact/digest.js";
 import { DESCRIPTOR_FILE, LABELS_FILE, MEMBER_NAME_FILE } from "../artifact/file-names.js";
-import { parseLabels, parseMemberName } from "../artifact/format-0.7.js";
-import type { Layer, Descriptor } from "../artifact/manifest.js";
+import { parseLabels, parseMemberName } from "../artifact/formats/0.7.js";
+import type { Layer, Descriptor } from "../artifact/descriptor.js";
 import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
 import { type Entry, type Inventory, parseInventory } from "./inventory.js";
 import { convertedPath, deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { parsing } from "../artifact/descriptor.js";
+import { parsing } from "../artifact/parse.js";
 import { Blake3, Sha256 } from "../artifact/schemas.js";
 import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";

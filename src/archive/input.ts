@@ -2,12 +2,12 @@ import { createReadStream, statSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { Actor, lanesFor } from "../disk/threads.js";
+import { Actor, lanesFor } from "../pool/threads.js";
 import { FileNotFoundError, hasCode, InvalidArgumentError } from "../errors.js";
 import { untilAborted } from "../abort.js";
 import { damagedArchive, truncatedArchive } from "./damage.js";
 import { ReadWorker } from "./read-worker.js";
-import { inTurn } from "./turns.js";
+import { inTurn } from "./queue.js";
 import { DEFAULT_WINDOW_LOG, isZstd } from "./zstd.js";
 
 const MAGIC_BYTES = 4;

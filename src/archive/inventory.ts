@@ -1,8 +1,8 @@
 // archive.json: the list of an archive's members with their hashes.
 import * as v from "valibot";
 import { sortedBy } from "../artifact/canonical.js";
-import { parsing } from "../artifact/descriptor.js";
-import { type Integrity, type Descriptor, storedIntegrity } from "../artifact/manifest.js";
+import { parsing } from "../artifact/parse.js";
+import { type Integrity, type Descriptor, storedIntegrity } from "../artifact/descriptor.js";
 import { Blake3, IntegritySchema, Sha256, Size } from "../artifact/schemas.js";
 import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";

@@ -12,7 +12,7 @@ import {
   PAYLOAD_FILE,
   SMALL_FILES,
 } from "../artifact/file-names.js";
-import type { Layer, Descriptor } from "../artifact/manifest.js";
+import type { Layer, Descriptor } from "../artifact/descriptor.js";
 
 export const INVENTORY_PATH = "archive.json";
 /** msb refuses an archive with a member that it does not know, so it cannot mistake a delta for a whole disk. */

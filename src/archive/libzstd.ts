@@ -1,6 +1,6 @@
 // The streaming calls of libzstd. `node:zlib` offers no way to them that keeps several threads busy on one frame, or
 // that decodes into a given buffer.
-import { findLibrary, loadKoffi } from "../disk/native.js";
+import { findLibrary, loadKoffi } from "../os/native.js";
 import { UnsupportedError } from "../errors.js";
 
 /** The numbers of zstd.h, which are part of its stable interface. */

@@ -1,5 +1,5 @@
 // The limits on an archive's members. The reader applies them as members pass, and the writer before it begins.
-import { checkSmall } from "../artifact/descriptor.js";
+import { checkSmall } from "../artifact/parse.js";
 import { archiveOverLimit } from "./damage.js";
 import { MAX_INVENTORY_BYTES } from "./inventory.js";
 import { isLarge, type MemberKind } from "./layout.js";

@@ -1,9 +1,9 @@
 // What shows that an archive's disks and image are the ones that were saved.
-import { parsing } from "../artifact/descriptor.js";
+import { parsing } from "../artifact/parse.js";
 import { checkDigest } from "../artifact/integrity.js";
-import { type Descriptor, MERKLE } from "../artifact/manifest.js";
+import { type Descriptor, MERKLE } from "../artifact/descriptor.js";
 import { SnapshotIntegrityError } from "../errors.js";
-import { type Image, parseImage } from "../msb/images.js";
+import { type Image, parseImage } from "../image/cache.js";
 import type { ArchivedLayer, Contents } from "./contents.js";
 import { damagedArchive, refusedMember } from "./damage.js";
 import type { DeltaHeader } from "./delta.js";

@@ -1,7 +1,7 @@
 import { readSync } from "node:fs";
-import { type Batch, bytesOf } from "../disk/batch.js";
-import type { Member } from "./tar-format.js";
-import { type ByteSource, TarReader } from "./tar-reader.js";
+import { type Batch, bytesOf } from "../pipeline/batch.js";
+import type { Member } from "./tar/format.js";
+import { type ByteSource, TarReader } from "./tar/reader.js";
 import { type Decoder, zstdDecoder } from "./zstd.js";
 
 export interface ReadJob {

@@ -1,13 +1,13 @@
 // Reads an archive once, from start to end, hashing each member as it passes. contents.ts judges the result.
-import { checkPortable, parseDescriptor } from "../artifact/descriptor.js";
+import { checkPortable, parseDescriptor } from "../artifact/parse.js";
 import { sha256Of } from "../artifact/digest.js";
 import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
-import { type Layer, type Descriptor, MERKLE } from "../artifact/manifest.js";
-import type { Batch } from "../disk/batch.js";
+import { type Layer, type Descriptor, MERKLE } from "../artifact/descriptor.js";
+import type { Batch } from "../pipeline/batch.js";
 import { type Disk, overlay } from "../disk/disk.js";
-import { Actor, lanesFor } from "../disk/threads.js";
+import { Actor, lanesFor } from "../pool/threads.js";
 import { MsbsnapError, UnsupportedError } from "../errors.js";
-import { HEAD_BYTES, keepHead } from "../image/erofs.js";
+import { HEAD_BYTES, keepHead } from "../image/erofs-form.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveDigestOf } from "./archive-digest.js";
 import { damagedArchive, metAt, quoted, refusedMember } from "./damage.js";
@@ -27,7 +27,7 @@ import {
 } from "./layout.js";
 import { MemberLimits } from "./limits.js";
 import type { ReadWorker } from "./read-worker.js";
-import { diskOf, type Member, storedSizeOf } from "./tar-format.js";
+import { diskOf, type Member, storedSizeOf } from "./tar/format.js";
 import { transportDigestOf, TransportWorker } from "./transport.js";
 
 const SKIP_BYTES = 1 << 20;

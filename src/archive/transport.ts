@@ -1,6 +1,6 @@
-import { Blake3Hasher } from "../artifact/blake3.js";
-import { type Batch, bytesOf } from "../disk/batch.js";
-import { type Member, slotsOf, storedSizeOf } from "./tar-format.js";
+import { Blake3Hasher } from "../pipeline/blake3.js";
+import { type Batch, bytesOf } from "../pipeline/batch.js";
+import { type Member, slotsOf, storedSizeOf } from "./tar/format.js";
 
 export const TRANSPORT = "msb-archive-member-blake3-v1";
 

@@ -1,7 +1,7 @@
-import { type Batch, bytesOf } from "../disk/batch.js";
-import { writeFully } from "../disk/write.js";
-import { type Member, paddingAfter, storedSizeOf, TAR_BLOCK } from "./tar-format.js";
-import { encodeHeader } from "./tar-header.js";
+import { type Batch, bytesOf } from "../pipeline/batch.js";
+import { writeFully } from "../pipeline/write.js";
+import { type Member, paddingAfter, storedSizeOf, TAR_BLOCK } from "./tar/format.js";
+import { encodeHeader } from "./tar/header.js";
 import { type Compression, Encoder } from "./zstd.js";
 
 const SLAB_BYTES = 256 << 10;

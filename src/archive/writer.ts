@@ -1,20 +1,20 @@
 import limit from "p-limit";
 import { sha256Of } from "../artifact/digest.js";
 import { passWithSha } from "../artifact/integrity.js";
-import type { Integrity } from "../artifact/manifest.js";
-import type { Pass } from "../artifact/pass.js";
-import { type Batch, bytesOf } from "../disk/batch.js";
+import type { Integrity } from "../artifact/descriptor.js";
+import type { Pass } from "../pipeline/pass.js";
+import { type Batch, bytesOf } from "../pipeline/batch.js";
 import { type Disk, overlay, piecesOf, restrict } from "../disk/disk.js";
 import { appendExtent, endOf, type Extent, subtract } from "../disk/extents.js";
-import { Actor, firstLaneFor, lanesFor, THREADS } from "../disk/threads.js";
+import { Actor, firstLaneFor, lanesFor, THREADS } from "../pool/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveDigestOf } from "./archive-digest.js";
 import { type Entry, inventoryText, type Packed } from "./inventory.js";
 import { INVENTORY_PATH, type MemberKind } from "./layout.js";
 import type { Sink } from "./output.js";
-import { denseMember, MAX_SPARSE_RUNS, memberOf, storedSizeOf } from "./tar-format.js";
+import { denseMember, MAX_SPARSE_RUNS, memberOf, storedSizeOf } from "./tar/format.js";
 import { transportDigestOf, TransportWorker } from "./transport.js";
-import { LARGE_BYTES } from "./turns.js";
+import { LARGE_BYTES } from "./queue.js";
 import { WriteWorker } from "./write-worker.js";
 
 export interface WriterOptions extends OperationOptions {

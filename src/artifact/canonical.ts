@@ -1,6 +1,6 @@
 // The one spelling of a descriptor, from which its identity comes.
 import { hexOf, sha256Of } from "./digest.js";
-import type { Labels, Descriptor } from "./manifest.js";
+import type { Labels, Descriptor } from "./descriptor.js";
 
 /** The identity of a descriptor that msb 0.7 has not given an id of its own. */
 export function identityOf(text: string): Pick<Descriptor, "text" | "digest" | "id"> {

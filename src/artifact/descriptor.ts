@@ -1,73 +1,71 @@
-import { LimitExceededError, SnapshotIntegrityError, UnsupportedError } from "../errors.js";
-import { orRefuse, parseJson, UnknownKeyError } from "../json.js";
-import { parseCurrent } from "./format-0.6.js";
-import { LAYERED_SCHEMA, parseLayered } from "./format-0.7.js";
-import { parseLegacy } from "./format-legacy.js";
-import { type Descriptor, MAX_DESCRIPTOR_BYTES, MAX_DISK_BYTES } from "./manifest.js";
+import { LEAF_SIZE } from "../disk/units.js";
 
-export const RESTORE_HINT = "Restore it from another copy.";
+export const MERKLE = "msb-file-merkle-blake3-v1";
+export const MAX_DESCRIPTOR_BYTES = 1 << 20;
+export const MAX_DISK_BYTES = 2 ** 46;
 
-/** An operation reads one descriptor again at each step, to see that it is still the same. */
-let latest: { bytes: Buffer; descriptor: Descriptor } | undefined;
+export type ShaAlgorithm = "sha256" | "msb-sparse-sha256-v1";
 
-/** Reads a descriptor of any generation. `where` names it in errors. */
-export function parseDescriptor(bytes: Buffer, where: string): Descriptor {
-  if (!latest?.bytes.equals(bytes)) latest = { descriptor: parseAnew(bytes, where), bytes };
-  return latest.descriptor;
+/** A hash of one file. For the Merkle algorithm, `digest` is the root. */
+export interface Integrity {
+  readonly algorithm: typeof MERKLE | ShaAlgorithm;
+  readonly digest: string;
+  /** The file length that a Merkle root covers. */
+  readonly size?: number;
 }
 
-function parseAnew(bytes: Buffer, where: string): Descriptor {
-  checkSmall(bytes.length, where);
-  const descriptor = parsing(where, () => {
-    const value = parseJson(bytes);
-    if (typeof value !== "object" || value === null || !("schema" in value))
-      throw new SyntaxError('missing key "schema"');
-    try {
-      if (value.schema === LAYERED_SCHEMA) return parseLayered(value);
-      if (value.schema === 1)
-        return "upper" in value ? parseLegacy(value) : parseCurrent(value, () => new TextDecoder().decode(bytes));
-    } catch (error) {
-      throw error instanceof UnknownKeyError ? tooNew(`${where} has the ${error.message}`) : error;
-    }
-    if (
-      !/^(microsandbox\.snapshot\/)?\d+$/.test(JSON.stringify(value.schema).replaceAll('"', "")) ||
-      value.schema === "1"
-    ) {
-      throw new SyntaxError('"schema" is not that of a snapshot');
-    }
-    throw tooNew(`${where} has the unknown schema ${value.schema}`);
-  });
-  checkDiskSize(descriptor.diskSize ?? 0, `The disk of ${where}`);
-  return descriptor;
+export interface Layer {
+  /** Only msb 0.7 names layers. */
+  readonly id: string | null;
+  /** Relative to the artifact directory. */
+  readonly file: string;
+  readonly format: "raw" | "qcow2";
+  readonly fileSize: number | null;
+  readonly integrity: Integrity | null;
 }
 
-function tooNew(problem: string): UnsupportedError {
-  return new UnsupportedError(problem, "Use the msb that wrote it, or a newer msbsnap.");
+export type Labels = ReadonlyArray<readonly [string, string]>;
+
+/** A descriptor of any generation, in the one shape that the rest of the code sees. */
+export interface Descriptor {
+  readonly generation: "legacy" | "0.6" | "0.7";
+  /** The descriptor's canonical text, and its hash. */
+  readonly text: string;
+  readonly digest: string;
+  /** The `snap_…` id under which msb 0.7 knows it. */
+  readonly id: string;
+  readonly scope: "disk" | "resumable";
+  readonly createdAt: string;
+  /** A digest, or an id in a 0.7 descriptor. */
+  readonly parent: string | null;
+  readonly image: { readonly ref: string; readonly manifestDigest: string };
+  readonly sourceSandbox: string | null;
+  readonly labels: Labels;
+  readonly fstype: string;
+  /** Oldest first. Empty for a memory snapshot, whose state lies elsewhere. */
+  readonly layers: readonly Layer[];
+  readonly diskSize: number | null;
+  /** The digest of a memory snapshot's own manifest. */
+  readonly checkpoint?: string;
+  /** What it holds that the format we write cannot, or null. */
+  readonly obstacle: string | null;
+  /** Optional extensions that a conversion leaves behind. */
+  readonly optionalExtensions: readonly string[];
 }
 
-/** Runs a parser over stored metadata, and reports what it rejects as damage. */
-export function parsing<Value>(where: string, parse: () => Value): Value {
-  return orRefuse(parse, (reason) => new SnapshotIntegrityError(`${where} is not valid: ${reason}`, RESTORE_HINT));
+export function merkleIntegrity(root: string, size: number): Integrity {
+  return { algorithm: MERKLE, digest: root, size };
 }
 
-export function checkSmall(size: number, where: string): void {
-  if (size > MAX_DESCRIPTOR_BYTES) {
-    throw new LimitExceededError(
-      `${where} is over the limit of 1 MiB`,
-      "Keep large data out of labels and extensions.",
-    );
-  }
+/** The form that descriptors and inventories store, with keys in canonical order. */
+export function storedIntegrity(integrity: Integrity | null): object | null {
+  if (!integrity) return null;
+  const { algorithm, digest, size } = integrity;
+  return algorithm === MERKLE
+    ? { algorithm, root: digest, logical_size: size, leaf_size: LEAF_SIZE }
+    : { algorithm, digest };
 }
 
-export function checkDiskSize(size: number, what: string): void {
-  if (size > MAX_DISK_BYTES) throw new LimitExceededError(`${what} is over the limit of 64 TiB`, "Use a smaller disk.");
-}
-
-/** Refuses what the format that we write cannot hold. */
-export function checkPortable(descriptor: Descriptor, name: string): void {
-  if (descriptor.obstacle === null) return;
-  throw new UnsupportedError(
-    `Snapshot ${name} ${descriptor.obstacle}, which msbsnap cannot carry over`,
-    "Use msb for this one.",
-  );
+export function hasLabels(labels: Labels, wanted: Readonly<Record<string, string>>): boolean {
+  return Object.entries(wanted).every(([key, value]) => labels.some(([k, v]) => k === key && v === value));
 }

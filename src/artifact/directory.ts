@@ -1,9 +1,9 @@
 import { readFileSync, type Stats, statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { entriesOf } from "../disk/folder.js";
-import { stampOf, statOf } from "../disk/stamp.js";
+import { entriesOf } from "../os/folder.js";
+import { stampOf, statOf } from "../os/stamp.js";
 import { explained, hasCode, MsbsnapError, SnapshotIntegrityError, StorageError, UnsupportedError } from "../errors.js";
-import { checkSmall, parseDescriptor, parsing, RESTORE_HINT } from "./descriptor.js";
+import { checkSmall, parseDescriptor, parsing, RESTORE_HINT } from "./parse.js";
 import { hexOf } from "./digest.js";
 import { type Facts, NO_FACTS, type Origin, parseFacts, parseOrigin } from "./facts.js";
 import {
@@ -19,9 +19,9 @@ import {
   PAYLOAD_FILE,
   SMALL_FILES,
 } from "./file-names.js";
-import { parseLabels, parseMemberName } from "./format-0.7.js";
+import { parseLabels, parseMemberName } from "./formats/0.7.js";
 import { groupOf } from "./group.js";
-import type { Layer, Descriptor } from "./manifest.js";
+import type { Layer, Descriptor } from "./descriptor.js";
 
 /** Begins every stamp. It rises when a summary changes shape, so that no saved one of the old shape counts. */
 const SUMMARY_VERSION = "2;";

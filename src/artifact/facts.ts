@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { SnapshotIntegrityError } from "../errors.js";
 import { orRefuse, parseVersioned } from "../json.js";
-import { type Integrity, type Layer, MERKLE } from "./manifest.js";
+import { type Integrity, type Layer, MERKLE } from "./descriptor.js";
 import { Blake3, Sha256 } from "./schemas.js";
 import { Timestamp } from "./timestamp.js";
 

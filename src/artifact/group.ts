@@ -1,11 +1,11 @@
 // msb 0.7 keeps its snapshots in group folders.
 import { readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { visibleIn } from "../disk/folder.js";
-import { statOf } from "../disk/stamp.js";
-import { parsing } from "./descriptor.js";
+import { visibleIn } from "../os/folder.js";
+import { statOf } from "../os/stamp.js";
+import { parsing } from "./parse.js";
 import { GROUP_FILE, SNAPSHOT_ID } from "./file-names.js";
-import { parseGroupHead } from "./format-0.7.js";
+import { parseGroupHead } from "./formats/0.7.js";
 
 export function groupMembers(path: string): string[] {
   return statOf(join(path, GROUP_FILE)) ? visibleIn(path).filter((member) => SNAPSHOT_ID.test(basename(member))) : [];

@@ -1,14 +1,14 @@
-import type { Batch, Run } from "../disk/batch.js";
+import type { Batch, Run } from "../pipeline/batch.js";
 import type { Disk } from "../disk/disk.js";
 import { endOf } from "../disk/extents.js";
 import { withSources } from "../disk/source-file.js";
-import { Actor, lanesFor } from "../disk/threads.js";
+import { Actor, lanesFor } from "../pool/threads.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { meter, type OperationOptions } from "../progress.js";
-import { RESTORE_HINT } from "./descriptor.js";
-import { type Integrity, MERKLE, type ShaAlgorithm } from "./manifest.js";
-import { type Pass, passOver, type PassResult } from "./pass.js";
-import { ShaWorker } from "./sha-worker.js";
+import { RESTORE_HINT } from "./parse.js";
+import { type Integrity, MERKLE, type ShaAlgorithm } from "./descriptor.js";
+import { type Pass, passOver, type PassResult } from "../pipeline/pass.js";
+import { ShaWorker } from "../pipeline/sha-worker.js";
 
 const LEAST_STEP_BYTES = 64 << 20;
 const MOST_STEPS = 1000;

@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { LEAF_SIZE } from "../disk/units.js";
 import { sortedBy, sortedByKey } from "./canonical.js";
-import { type Integrity, MERKLE, merkleIntegrity } from "./manifest.js";
+import { type Integrity, MERKLE, merkleIntegrity } from "./descriptor.js";
 
 export const Sha256 = v.pipe(v.string(), v.regex(/^sha256:[0-9a-f]{64}$/, "expected sha256: and 64 hex digits"));
 export const Blake3 = v.pipe(v.string(), v.regex(/^blake3:[0-9a-f]{64}$/, "expected blake3: and 64 hex digits"));

@@ -1,5 +1,5 @@
 import type { Condition } from "../artifact/directory.js";
-import type { Labels } from "../artifact/manifest.js";
+import type { Labels } from "../artifact/descriptor.js";
 import type { Home } from "../msb/home.js";
 import type { OperationOptions } from "../progress.js";
 

@@ -2,8 +2,8 @@ import { type BigIntStats, closeSync, constants, fstatSync, openSync } from "nod
 import { InvalidArgumentError } from "../errors.js";
 import { paced } from "../pacer.js";
 import { changedError, type Disk, type FileRef, type Piece } from "./disk.js";
-import { seekData, seekHole } from "./system.js";
-import { lanesFor } from "./threads.js";
+import { seekData, seekHole } from "../os/system.js";
+import { lanesFor } from "../pool/threads.js";
 import { BLOCK } from "./units.js";
 
 export interface SourceFile extends Disk {

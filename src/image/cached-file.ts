@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { passWithSha } from "../artifact/integrity.js";
 import { withSources } from "../disk/source-file.js";
 import type { Home } from "../msb/home.js";
-import type { Image } from "../msb/images.js";
+import type { Image } from "./cache.js";
 import type { OperationOptions } from "../progress.js";
-import { formFault, outlineOf } from "./erofs.js";
+import { formFault, outlineOf } from "./erofs-form.js";
 import { rememberedHash } from "./hashes.js";
 
 export const CHANGED = "no longer has the hash that it had when it was first read";

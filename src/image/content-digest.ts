@@ -1,7 +1,7 @@
 // One digest for every byte of an image. Its manifest digest pins only the sources that msb built the files from.
 import { sha256Of } from "../artifact/digest.js";
 import type { Home } from "../msb/home.js";
-import type { Image } from "../msb/images.js";
+import type { Image } from "./cache.js";
 import type { OperationOptions } from "../progress.js";
 import { type CachedImage, hashOf } from "./cached-file.js";
 import { rememberHash } from "./hashes.js";

@@ -1,9 +1,9 @@
 // Says what is wrong with a snapshot's image. Nothing here writes.
-import type { Descriptor } from "../artifact/manifest.js";
+import type { Descriptor } from "../artifact/descriptor.js";
 import { hasCode } from "../errors.js";
 import type { Home } from "../msb/home.js";
-import { type Image, knownImages, pinned } from "../msb/images.js";
-import { hasRightVmdk } from "../msb/vmdk.js";
+import { type Image, knownImages, pinned } from "./cache.js";
+import { hasRightVmdk } from "./vmdk.js";
 import type { OperationOptions } from "../progress.js";
 import { type CachedImage, cachedFilesOf, CHANGED, hashOf, malformedAmong } from "./cached-file.js";
 

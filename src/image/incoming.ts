@@ -1,15 +1,15 @@
 // An image on its way into the cache. A sound file replaces a damaged one, and nothing replaces a sound one.
 import { realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { publish } from "../disk/durable.js";
-import { replaceFile, Staging } from "../disk/staging.js";
+import { publish } from "../os/durable.js";
+import { replaceFile, Staging } from "../os/staging.js";
 import { SnapshotAlreadyExistsError, SnapshotIntegrityError, SourceChangedError } from "../errors.js";
 import type { Home } from "../msb/home.js";
-import { type Image, imageByReference, knownImages, metadataFile, pinned } from "../msb/images.js";
-import { mendVmdk } from "../msb/vmdk.js";
+import { type Image, imageByReference, knownImages, metadataFile, pinned } from "./cache.js";
+import { mendVmdk } from "./vmdk.js";
 import type { OperationOptions } from "../progress.js";
 import { type CachedFile, cachedFile, hashOf } from "./cached-file.js";
-import { erofsFault, formFault, type Outline, outlineOf } from "./erofs.js";
+import { erofsFault, formFault, type Outline, outlineOf } from "./erofs-form.js";
 import { rememberHash } from "./hashes.js";
 
 export type NamedImage = Image & { readonly ref: string };

@@ -2,8 +2,8 @@
 import { ImageNotFoundError, SnapshotIntegrityError } from "../errors.js";
 import type { SourceFile, Sources } from "../disk/source-file.js";
 import type { Home } from "../msb/home.js";
-import { metadataFile } from "../msb/images.js";
-import { vmdkFor } from "../msb/vmdk.js";
+import { metadataFile } from "./cache.js";
+import { vmdkFor } from "./vmdk.js";
 import { CHANGED, malformedAmong } from "./cached-file.js";
 import { rememberHash } from "./hashes.js";
 import { damagedImage, ImageHealth, type ImageId, missingImage } from "./health.js";

@@ -1,6 +1,6 @@
 import type { Home } from "../msb/home.js";
-import { knownImages } from "../msb/images.js";
-import { mendVmdk } from "../msb/vmdk.js";
+import { knownImages } from "./cache.js";
+import { mendVmdk } from "./vmdk.js";
 import { contentDigestIn } from "./content-digest.js";
 import { forgetAbsent } from "./hashes.js";
 import { hasSoundFiles, ImageHealth } from "./health.js";

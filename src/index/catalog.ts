@@ -1,5 +1,5 @@
 import { conditionOf, type Summary } from "../artifact/directory.js";
-import { hasLabels } from "../artifact/manifest.js";
+import { hasLabels } from "../artifact/descriptor.js";
 
 /** Lookups over the snapshots of one moment. Those in the home's own folder come first. */
 export class Catalog {

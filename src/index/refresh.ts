@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { isCurrent, readArtifact, type Summary } from "../artifact/directory.js";
 import { groupMembers } from "../artifact/group.js";
-import { visibleIn } from "../disk/folder.js";
+import { visibleIn } from "../os/folder.js";
 import { databasePath, databaseStamp } from "../msb/database.js";
 import type { Home } from "../msb/home.js";
 import { paced } from "../pacer.js";
 import { Catalog } from "./catalog.js";
-import { canonicalPath, isInStore, pathsKnownToMsb, rememberedPaths } from "./places.js";
+import { canonicalPath, isInStore, pathsKnownToMsb, rememberedPaths } from "./outside.js";
 import { Table } from "./table.js";
 
 /** Under the path of msb's database: what was last read from it. */

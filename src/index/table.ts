@@ -2,9 +2,9 @@
 // a table that is busy, full, read-only or corrupt is passed over, and the folders answer in its place.
 import { rmSync } from "node:fs";
 import { crc32 } from "node:zlib";
-import { ensureFile } from "../disk/durable.js";
-import { type Database, openDatabase } from "../disk/sqlite.js";
-import { stampOf, statOf } from "../disk/stamp.js";
+import { ensureFile } from "../os/durable.js";
+import { type Database, openDatabase } from "../os/sqlite.js";
+import { stampOf, statOf } from "../os/stamp.js";
 import { hasCode } from "../errors.js";
 import { paced } from "../pacer.js";
 

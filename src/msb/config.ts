@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import * as v from "valibot";
-import { statOf } from "../disk/stamp.js";
+import { statOf } from "../os/stamp.js";
 import { ConfigError, hasCode } from "../errors.js";
 import { parseJson, validated } from "../json.js";
 

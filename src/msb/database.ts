@@ -3,8 +3,8 @@
 // its shared memory, and closing any descriptor would drop its locks. A copy also leaves the files exactly as they were.
 import { closeSync, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { type Database, openDatabase } from "../disk/sqlite.js";
-import { stampOf, statOf } from "../disk/stamp.js";
+import { type Database, openDatabase } from "../os/sqlite.js";
+import { stampOf, statOf } from "../os/stamp.js";
 import { hasCode, StorageError } from "../errors.js";
 import type { Home } from "./home.js";
 import { applyLog } from "./wal.js";

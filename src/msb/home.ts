@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { registerHome } from "../disk/owner.js";
+import { registerHome } from "../os/owner.js";
 import { type Config, readConfig } from "./config.js";
 
 /** Where msb keeps things. Every path is absolute. */

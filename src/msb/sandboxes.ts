@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import * as v from "valibot";
 import { hexOf, sha256Of } from "../artifact/digest.js";
-import type { Descriptor } from "../artifact/manifest.js";
+import type { Descriptor } from "../artifact/descriptor.js";
 import { JsonObject, Sha256, Word } from "../artifact/schemas.js";
-import { waitForLock } from "../disk/lock.js";
+import { waitForLock } from "../os/lock.js";
 import { hasCode, SandboxNotFoundError, SandboxRunningError, UnsupportedError } from "../errors.js";
 import { Pace } from "../pacer.js";
 import { databaseStamp, queryMsb } from "./database.js";

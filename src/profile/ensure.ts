@@ -1,13 +1,13 @@
 import type { Backend, SnapshotRecord } from "../backend/backend.js";
 import { SnapshotNotFoundError } from "../errors.js";
-import { type History, readHistory, recordCurrent } from "./history.js";
-import { baseImage } from "./image.js";
-import { entryOf, factsOf } from "./labels.js";
+import { type History, readHistory, recordCurrent } from "./cache/history.js";
+import { baseImage } from "./build/image.js";
+import { entryOf, factsOf } from "./cache/labels.js";
 import { isPlainImage, readRequest, type Request, stagesOf, withResolver } from "./request.js";
-import { type Job, type Resolution, resolveStage } from "./resolve.js";
-import { differences, type Stage } from "./stage.js";
+import { type Job, type Resolution, resolveStage } from "./cache/resolve.js";
+import { differences, type Stage } from "./spec/stage.js";
 import type { EnsureOptions, EnsureResult, ProfileSource } from "./types.js";
-import type { WorkspaceSnapshot } from "./workspace/types.js";
+import type { WorkspaceSnapshot } from "../workspace/types.js";
 
 export async function ensure(backend: Backend, source: ProfileSource, options: EnsureOptions): Promise<EnsureResult> {
   options.signal?.throwIfAborted();
@@ -65,12 +65,12 @@ async function makeCurrent(
   // The usual hit was current all along, and need not wait for anyone.
   if (!outdated && (await readHistory(home, stage.owner))?.digest === digest) return true;
 
-  const { withStoreLock } = await import("../backend/local/store.js");
+  const { withStoreLock } = await import("../store/publish.js");
   return withStoreLock(home, signal, async () => {
     if (!(await isStillThere(backend, snapshot))) return false;
     await recordCurrent(home, stage, digest, factsOf(snapshot).versions);
     if (outdated)
-      await (await import("./workspace/store.js")).recordSnapshot(home, outdated, summaryOf(stage, snapshot));
+      await (await import("../workspace/workspaces.js")).recordSnapshot(home, outdated, summaryOf(stage, snapshot));
     return true;
   });
 }

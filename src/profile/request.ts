@@ -1,13 +1,13 @@
 import type { Backend } from "../backend/backend.js";
 import type { Home } from "../msb/home.js";
-import { chooseRegistry } from "./choose-registry.js";
-import { loadProfile } from "./load.js";
-import { isEmpty, type Plan } from "./plan.js";
-import type { Resolver } from "./resolve.js";
-import { readSettings, type Settings } from "./settings.js";
-import { type BaseImage, profileStage, type Stage, workspaceStage } from "./stage.js";
+import { chooseRegistry } from "./cache/choose-registry.js";
+import { loadProfile } from "./spec/load.js";
+import { isEmpty, type Plan } from "./spec/plan.js";
+import type { Resolver } from "./cache/resolve.js";
+import { readSettings, type Settings } from "./spec/settings.js";
+import { type BaseImage, profileStage, type Stage, workspaceStage } from "./spec/stage.js";
 import type { ProfileSource, StatusOptions } from "./types.js";
-import type { WorkspaceRecord } from "./workspace/types.js";
+import type { WorkspaceRecord } from "../workspace/types.js";
 
 /** Everything that one call was asked for, read and checked. */
 export interface Request {
@@ -26,7 +26,7 @@ export async function readRequest(backend: Backend, source: ProfileSource, optio
   const workspace =
     options.workspace === undefined
       ? null
-      : await (await import("./workspace/store.js")).getWorkspace(home, options.workspace);
+      : await (await import("../workspace/workspaces.js")).getWorkspace(home, options.workspace);
   return { backend, home, plan, workspace, settings, remote: options.remote };
 }
 

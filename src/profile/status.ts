@@ -1,10 +1,10 @@
 import { createReadStream, statSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import type { Backend } from "../backend/backend.js";
-import { cachedImage } from "./image.js";
+import { cachedImage } from "./build/image.js";
 import { buildFile } from "./paths.js";
 import { isPlainImage, readRequest, stagesOf, withResolver } from "./request.js";
-import { assess, missing } from "./resolve.js";
+import { assess, missing } from "./cache/resolve.js";
 import type { ProfileSource, ProfileStatus, StatusOptions } from "./types.js";
 
 const MAX_LOG_BYTES = 1024 * 1024;

@@ -5,7 +5,7 @@ import { hexOf } from "../artifact/digest.js";
 import { Blake3, Sha256, Size, Word } from "../artifact/schemas.js";
 import { SnapshotIntegrityError, UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";
-import type { Store } from "./store.js";
+import type { Store } from "./storage/storage.js";
 
 const LAYOUT_VERSION = 1;
 const MAX_RECORD_BYTES = 64 << 10;

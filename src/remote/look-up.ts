@@ -2,7 +2,7 @@ import { hexOf } from "../artifact/digest.js";
 import { checkNewName, digestPrefixOf } from "../artifact/names.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../errors.js";
 import { digestsStartingWith, IncompleteRemoteError, readRecord, type RemoteSnapshot, REPAIR_HINT } from "./layout.js";
-import type { Store } from "./store.js";
+import type { Store } from "./storage/storage.js";
 
 /** Finds a name, a digest or a unique digest prefix. As in a home, a name comes first. */
 export async function lookUp(

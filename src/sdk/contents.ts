@@ -1,13 +1,13 @@
 import type { Readable } from "node:stream";
 import type { SnapshotRecord } from "../backend/backend.js";
-import type { FileChange, FileEntry, ImageIdentity } from "../backend/local/contents/entry.js";
+import type { FileChange, FileEntry, ImageIdentity } from "../guestfs/overlay/entry.js";
 import type { DiskReader } from "../disk/extents.js";
 import { InvalidArgumentError } from "../errors.js";
 import type { OperationOptions } from "../progress.js";
 import { checkOptions } from "./options.js";
 import { type SnapshotRef, withTarget } from "./target.js";
 
-export type { FileChange, FileEntry, FileType, ImageIdentity } from "../backend/local/contents/entry.js";
+export type { FileChange, FileEntry, FileType, ImageIdentity } from "../guestfs/overlay/entry.js";
 
 export interface ListFilesOptions extends OperationOptions {
   /** How many levels to list: 1 gives one directory's entries. All by default. Totals always cover every level. */
@@ -28,7 +28,7 @@ export async function listFiles(
   checkPath(path);
   if (depth !== Infinity && !(Number.isInteger(depth) && depth >= 1))
     throw new InvalidArgumentError(`${depth} is not a depth`, "Give a whole number, 1 or more.");
-  const { listLayer } = await import("../backend/local/contents/list.js");
+  const { listLayer } = await import("../guestfs/overlay/list.js");
   return withDiskOf("files", snapshot, (disk) => listLayer(disk, path, depth, signal));
 }
 
@@ -39,7 +39,7 @@ export async function listFiles(
 export async function readFile(snapshot: SnapshotRef, path: string, options: OperationOptions = {}): Promise<Readable> {
   checkOptions(options, {});
   checkPath(path);
-  const { streamFile } = await import("../backend/local/contents/read.js");
+  const { streamFile } = await import("../guestfs/overlay/read.js");
   return streamFile((use) => withDiskOf("cat", snapshot, use), path, options);
 }
 
@@ -53,7 +53,7 @@ export async function diffSnapshots(
   options: OperationOptions = {},
 ): Promise<FileChange[]> {
   checkOptions(options, {});
-  const { diffLayers } = await import("../backend/local/contents/diff.js");
+  const { diffLayers } = await import("../guestfs/overlay/diff.js");
   return withDiskOf("diff", before, (a, first) =>
     withDiskOf("diff", after, (b, second) => {
       const images = { before: imageOf(first), after: imageOf(second) };
@@ -73,7 +73,7 @@ function withDiskOf<Result>(
 ): Promise<Result> {
   return withTarget(snapshot, async (backend, target) => {
     const home = await backend.home(operation);
-    const { withDisk } = await import("../backend/local/read-disk.js");
+    const { withDisk } = await import("../store/open.js");
     const record = await backend.open(target);
     return withDisk(home, record, (disk) => use(disk, record));
   });

@@ -8,8 +8,8 @@ export type {
 } from "../backend/backend.js";
 export type * from "../backend/local/contract.js";
 export { UnrecordedError } from "../backend/local/errors.js";
-export { PruneIncompleteError } from "../backend/local/prune-error.js";
-export type { PruneDecision, PruneOptions } from "../backend/local/prune-types.js";
+export { PruneIncompleteError } from "../backend/local/prune/errors.js";
+export type { PruneDecision, PruneOptions } from "../backend/local/prune/types.js";
 export * from "../errors.js";
 export type { OperationOptions, Progress } from "../progress.js";
 export { type DefaultBackend, setDefaultBackend } from "../backend/choice.js";

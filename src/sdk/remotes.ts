@@ -4,7 +4,7 @@ import { checkArgument, checkOptions } from "./options.js";
 import { Snapshot } from "./snapshot.js";
 import { type SnapshotRef, withBackend, withLocalTarget } from "./target.js";
 
-export { LeaseLostError } from "../profile/fleet/errors.js";
+export { LeaseLostError } from "../profile/cache/fleet/errors.js";
 export { RemoteError } from "../remote/errors.js";
 export type * from "../remote/types.js";
 
@@ -12,7 +12,7 @@ export type * from "../remote/types.js";
 export function push(snapshot: SnapshotRef, remote: string, opts: PushOptions = {}): Promise<PushResult> {
   return withLocalTarget("push", snapshot, async (home, target) => {
     checkOptions(opts, { name: "text", force: "flag", image: "flag", resend: "flag", create: "flag" });
-    return (await import("../remote/push.js")).push(home, target, remote, opts);
+    return (await import("../backend/local/push/push.js")).push(home, target, remote, opts);
   });
 }
 
@@ -22,7 +22,7 @@ export function pull(remote: string, nameOrDigest: string, opts: PullOptions = {
     const home = await backend.home("pull");
     checkArgument("The snapshot's name", nameOrDigest, "text");
     checkOptions(opts, { name: "text", force: "flag", image: "flag", expect: "text", allowUnrecorded: "flag" });
-    const record = await (await import("../remote/pull.js")).pull(home, remote, nameOrDigest, opts);
+    const record = await (await import("../backend/local/pull/pull.js")).pull(home, remote, nameOrDigest, opts);
     return new SnapshotHandle(backend, record, Snapshot.open);
   });
 }

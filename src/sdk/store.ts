@@ -3,8 +3,8 @@ import { owningStream } from "../archive/streams.js";
 import type { ListOptions, SnapshotRecord, Target } from "../backend/backend.js";
 import type { ArchiveInput, CheckOptions, CheckReport, TreeNode } from "../backend/local/contract.js";
 import { operations } from "../backend/local/operations.js";
-import type { PruneDecision, PruneOptions } from "../backend/local/prune-types.js";
-import { threading } from "../disk/threading.js";
+import type { PruneDecision, PruneOptions } from "../backend/local/prune/types.js";
+import { threading } from "../pool/threading.js";
 import { explained, MsbsnapError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { checkArgument, checkOptions, type OptionKinds } from "./options.js";
@@ -87,8 +87,8 @@ export function pruneSnapshots(opts: PruneOptions): Promise<PruneDecision[]> {
   return withHome("prune", async (home) => {
     checkOptions(opts, PRUNE_OPTIONS);
     const [{ prune }, { profileRetention }] = await Promise.all([
-      import("../backend/local/prune.js"),
-      import("../profile/retention.js"),
+      import("../backend/local/prune/prune.js"),
+      import("../profile/cache/retention.js"),
     ]);
     return prune(home, opts, (snapshots) => profileRetention(home, snapshots));
   });

@@ -1,11 +1,6 @@
 import type { Home } from "../msb/home.js";
-import type * as Store from "../profile/workspace/store.js";
-import type {
-  AgentInstructions,
-  RevisionOptions,
-  WorkspaceRecipe,
-  WorkspaceRecord,
-} from "../profile/workspace/types.js";
+import type * as Store from "../workspace/workspaces.js";
+import type { AgentInstructions, RevisionOptions, WorkspaceRecipe, WorkspaceRecord } from "../workspace/types.js";
 import { checkArgument, checkOptions } from "./options.js";
 import { withHome } from "./target.js";
 
@@ -24,7 +19,7 @@ export type {
   WorkspaceRecord,
   WorkspaceRepo,
   WorkspaceSnapshot,
-} from "../profile/workspace/types.js";
+} from "../workspace/types.js";
 
 /** Named recipes of repositories and a setup script. `ensure(profile, { workspace })` builds one. */
 export class Workspace {
@@ -65,7 +60,7 @@ export class Workspace {
   static async instructions(nameOrId: string): Promise<AgentInstructions[]> {
     checkCall(nameOrId);
     return withHome("workspace", async (home) =>
-      (await import("../profile/workspace/instructions.js")).readInstructions(home, nameOrId),
+      (await import("../workspace/instructions.js")).readInstructions(home, nameOrId),
     );
   }
 }
@@ -76,5 +71,5 @@ function checkCall(nameOrId: string, options: RevisionOptions = {}): void {
 }
 
 function withStore<Result>(work: (store: typeof Store, home: Home) => Promise<Result>): Promise<Result> {
-  return withHome("workspace", async (home) => work(await import("../profile/workspace/store.js"), home));
+  return withHome("workspace", async (home) => work(await import("../workspace/workspaces.js"), home));
 }

@@ -7,7 +7,7 @@ export function setup() {
   execFileSync(process.execPath, ["scripts/build.js"], { stdio: "inherit" });
   // The stand-in for microsandbox is plain JavaScript, and writes a database.
   buildSync({
-    entryPoints: ["src/disk/sqlite.ts"],
+    entryPoints: ["src/os/sqlite.ts"],
     outfile: "test/support/fake-runtime/sqlite.cjs",
     bundle: true,
     platform: "node",

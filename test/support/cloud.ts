@@ -24,7 +24,7 @@ export function send(response: ServerResponse, status: number, body?: unknown, h
 
 /**
  * The snapshot routes of microsandbox's cloud API, on loopback, for the length of one test.
- * test/system/cloud-client.test.ts checks it against msb's own client.
+ * test/system/backend/cloud-client.test.ts checks it against msb's own client.
  */
 export class TestCloud {
   url = "";

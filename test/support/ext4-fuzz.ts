@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { openFile } from "../../src/backend/local/contents/read.js";
+import { openFile } from "../../src/guestfs/overlay/read.js";
 import { MsbsnapError } from "../../src/errors.js";
 import { readAt } from "./disks.js";
 import { BLOCK, diff, list, readerOf, unusedOn } from "./ext4.js";

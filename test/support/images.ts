@@ -2,8 +2,8 @@ import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { sha256Of } from "../../src/artifact/digest.js";
 import { currentSettings } from "../../src/msb/home.js";
-import { metadataFile, parseImage } from "../../src/msb/images.js";
-import { vmdkFor } from "../../src/msb/vmdk.js";
+import { metadataFile, parseImage } from "../../src/image/cache.js";
+import { vmdkFor } from "../../src/image/vmdk.js";
 import { Snapshot } from "../../src/sdk/index.js";
 import { makeDisk, noise, smallLayout } from "./disks.js";
 

@@ -2,7 +2,7 @@
 import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { metadataFile } from "../../src/msb/images.js";
+import { metadataFile } from "../../src/image/cache.js";
 import { API_KEY, TestCloud } from "../support/cloud.js";
 import { makeDisk } from "../support/disks.js";
 import { FAKE_IMAGE, useFakeBuilder } from "../support/fake-builder.js";

@@ -1,5 +1,5 @@
-import { hasLabels } from "../../artifact/manifest.js";
-import { RESTORE_HINT } from "../../artifact/descriptor.js";
+import { hasLabels } from "../../artifact/descriptor.js";
+import { RESTORE_HINT } from "../../artifact/parse.js";
 import { checkNewName, isPath } from "../../artifact/names.js";
 import { SnapshotIntegrityError, UnsupportedError } from "../../errors.js";
 import type { CloudAccount } from "../../msb/runtime.js";

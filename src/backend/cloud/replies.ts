@@ -1,6 +1,6 @@
 import * as v from "valibot";
-import { parseDescriptor, RESTORE_HINT } from "../../artifact/descriptor.js";
-import type { Descriptor } from "../../artifact/manifest.js";
+import { parseDescriptor, RESTORE_HINT } from "../../artifact/parse.js";
+import type { Descriptor } from "../../artifact/descriptor.js";
 import { JsonObject, LabelsSchema, Sha256, Size, Word } from "../../artifact/schemas.js";
 import { MsbsnapError, SnapshotIntegrityError } from "../../errors.js";
 import type { SnapshotRecord } from "../backend.js";

@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import * as v from "valibot";
-import { parseDescriptor, RESTORE_HINT } from "../../artifact/descriptor.js";
+import { parseDescriptor, RESTORE_HINT } from "../../artifact/parse.js";
 import { DESCRIPTOR_FILE, SMALL_FILES } from "../../artifact/file-names.js";
-import type { Layer, Descriptor } from "../../artifact/manifest.js";
+import type { Layer, Descriptor } from "../../artifact/descriptor.js";
 import { Size } from "../../artifact/schemas.js";
 import { ForeignFilesError, SnapshotIntegrityError, SnapshotNotFoundError } from "../../errors.js";
 import type { SnapshotRecord, Target } from "../backend.js";

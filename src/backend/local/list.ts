@@ -1,17 +1,17 @@
 import { statSync } from "node:fs";
 import { readArtifact, type Summary } from "../../artifact/directory.js";
 import { groupMembers } from "../../artifact/group.js";
-import { visibleIn } from "../../disk/folder.js";
-import { reclaim } from "../../disk/staging.js";
+import { visibleIn } from "../../os/folder.js";
+import { reclaim } from "../../os/staging.js";
 import { FileNotFoundError } from "../../errors.js";
 import { Catalog } from "../../index/catalog.js";
-import { remember } from "../../index/places.js";
+import { remember } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import { paced } from "../../pacer.js";
 import type { ListOptions, SnapshotRecord } from "../backend.js";
 import { newestFirst, recordOf } from "../record.js";
-import { workFolders } from "./work-folders.js";
+import { workFolders } from "../../store/work-folders.js";
 
 export async function list(home: Home, options: ListOptions): Promise<SnapshotRecord[]> {
   return recordsOf(await loadCatalog(home), options);

@@ -2,11 +2,11 @@
 import { lazy } from "../../lazy.js";
 
 export const operations = {
-  create: lazy(() => import("./create.js")),
+  create: lazy(() => import("./create/create.js")),
   list: lazy(() => import("./list.js")),
-  load: lazy(() => import("./load.js")),
+  load: lazy(() => import("./load/load.js")),
   remove: lazy(() => import("./remove.js")),
-  resolve: lazy(() => import("./resolve.js")),
-  save: lazy(() => import("./save.js")),
-  verify: lazy(() => import("./verify.js")),
+  resolve: lazy(() => import("../../store/resolve.js")),
+  save: lazy(() => import("./save/save.js")),
+  verify: lazy(() => import("./verify/verify.js")),
 };

@@ -1,8 +1,8 @@
 import type { Home } from "../../msb/home.js";
 import type { SnapshotRecord, Target } from "../backend.js";
 import { recordOf } from "../record.js";
-import { get, resolve } from "./resolve.js";
-import { changeFacts, withStoreLock } from "./store.js";
+import { get, resolve } from "../../store/resolve.js";
+import { changeFacts, withStoreLock } from "../../store/publish.js";
 
 export async function setPinned(
   home: Home,

@@ -2,18 +2,18 @@ import { dirname, join } from "node:path";
 import type { Summary } from "../../artifact/directory.js";
 import { GROUP_FILE, GROUP_LOCK_FILE } from "../../artifact/file-names.js";
 import { groupHead, groupOf } from "../../artifact/group.js";
-import { withLock } from "../../disk/lock.js";
-import { reclaim, replaceFile, retire } from "../../disk/staging.js";
+import { withLock } from "../../os/lock.js";
+import { reclaim, replaceFile, retire } from "../../os/staging.js";
 import { explained, MsbsnapError } from "../../errors.js";
 import type { Catalog } from "../../index/catalog.js";
-import { canonicalPath, forget, realPathOf } from "../../index/places.js";
+import { canonicalPath, forget, realPathOf } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { RemoveOptions, Target } from "../backend.js";
 import { recordOf } from "../record.js";
-import { checkChildless, checkDeletable } from "./guards.js";
-import { resolve } from "./resolve.js";
-import { withStoreLock } from "./store.js";
+import { checkChildless, checkDeletable } from "../../store/guards.js";
+import { resolve } from "../../store/resolve.js";
+import { withStoreLock } from "../../store/publish.js";
 
 const HEADLESS_GROUP = JSON.stringify({ schema: "microsandbox.snapshot-group/1", head: null });
 

@@ -3,16 +3,16 @@ import { type Artifact, readArtifact } from "../../artifact/directory.js";
 import { GROUP_LOCK_FILE, MEMBER_NAME_FILE } from "../../artifact/file-names.js";
 import { groupMembers, groupOf } from "../../artifact/group.js";
 import { checkNewName } from "../../artifact/names.js";
-import { withLock } from "../../disk/lock.js";
-import { statOf } from "../../disk/stamp.js";
+import { withLock } from "../../os/lock.js";
+import { statOf } from "../../os/stamp.js";
 import { InvalidArgumentError } from "../../errors.js";
-import { canonicalPath, forget, realPathOf } from "../../index/places.js";
+import { canonicalPath, forget, realPathOf } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { SnapshotRecord, Target } from "../backend.js";
 import { recordOf, titleOf } from "../record.js";
-import { get, resolve, resolveSound } from "./resolve.js";
-import { alreadyExists, install, occupantOf, replaceSmallFile, withStoreLock } from "./store.js";
+import { get, resolve, resolveSound } from "../../store/resolve.js";
+import { alreadyExists, install, occupantOf, replaceSmallFile, withStoreLock } from "../../store/publish.js";
 
 const TAKEN_HINT = "Choose another name, or remove that one first.";
 

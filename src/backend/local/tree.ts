@@ -1,12 +1,12 @@
 import type { Summary } from "../../artifact/directory.js";
 import { type Catalog, parentIdentityOf } from "../../index/catalog.js";
-import { canonicalPath } from "../../index/places.js";
+import { canonicalPath } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import type { Target } from "../backend.js";
 import type { TreeNode } from "./contract.js";
 import { newestFirst, recordOf } from "../record.js";
-import { resolve } from "./resolve.js";
+import { resolve } from "../../store/resolve.js";
 
 /** Every chain, or the one that `target` is in. */
 export async function tree(home: Home, target?: Target): Promise<TreeNode[]> {

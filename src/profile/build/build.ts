@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import type { SnapshotRecord } from "../../backend/backend.js";
 import { SourceChangedError } from "../../errors.js";
-import { cachedImage } from "../image.js";
-import { labelsFor } from "../labels.js";
+import { cachedImage } from "./image.js";
+import { labelsFor } from "../cache/labels.js";
 import { buildFile } from "../paths.js";
 import type { Request } from "../request.js";
-import type { BaseImage, Stage } from "../stage.js";
+import type { BaseImage, Stage } from "../spec/stage.js";
 import type { EnsureOptions } from "../types.js";
 import { withBuilder } from "./builder.js";
 import { Guest, INPUT_MOUNT } from "./guest.js";

@@ -3,15 +3,15 @@ import { chmod, mkdir, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { Sandbox } from "microsandbox";
 import type { SnapshotRecord } from "../../backend/backend.js";
-import { makeFolders } from "../../disk/durable.js";
-import { tryLock, withLock } from "../../disk/lock.js";
+import { makeFolders } from "../../os/durable.js";
+import { tryLock, withLock } from "../../os/lock.js";
 import { MsbsnapError, SandboxNotFoundError } from "../../errors.js";
 import type { Home } from "../../msb/home.js";
 import { loadRuntime, runtimeAt, translated } from "../../msb/runtime.js";
 import { BootFailedError } from "../errors.js";
 import { buildersFolder, buildFile } from "../paths.js";
 import type { Request } from "../request.js";
-import { hashOf } from "../stage.js";
+import { hashOf } from "../spec/stage.js";
 import type { EnsureOptions, PullPolicy } from "../types.js";
 import { INPUT_MOUNT } from "./guest.js";
 

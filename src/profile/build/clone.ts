@@ -1,7 +1,7 @@
 import { lstat, mkdir, readdir, rm } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { cloneUrl, isCommit } from "../workspace/recipe.js";
-import type { Checkout } from "../workspace/types.js";
+import { cloneUrl, isCommit } from "../../workspace/recipe.js";
+import type { Checkout } from "../../workspace/types.js";
 import { type Git, gitIn } from "./git.js";
 import { type Step, StepProblem } from "./log.js";
 

@@ -4,7 +4,7 @@ import { chmod } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import ky from "ky";
 import { SourceChangedError } from "../../errors.js";
-import type { InputFile, Plan } from "../plan.js";
+import type { InputFile, Plan } from "../spec/plan.js";
 import { type Step, StepProblem } from "./log.js";
 
 /** Copies a declared file, making sure that it is still the one that was hashed. */

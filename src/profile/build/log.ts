@@ -1,6 +1,6 @@
 import { type FileHandle, open } from "node:fs/promises";
 import ms from "ms";
-import { ensureFile, PRIVATE_FILE } from "../../disk/durable.js";
+import { ensureFile, PRIVATE_FILE } from "../../os/durable.js";
 import { BuildFailedError } from "../errors.js";
 
 const KEPT_LINES = 40;

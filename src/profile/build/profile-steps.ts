@@ -1,7 +1,7 @@
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
-import type { Plan } from "../plan.js";
-import { commandLine } from "../stage.js";
+import type { Plan } from "../spec/plan.js";
+import { commandLine } from "../spec/stage.js";
 import type { Steps, Versions } from "./steps.js";
 import { type Guest, INPUT_MOUNT } from "./guest.js";
 import { download, stageFile } from "./inputs.js";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { WORKSPACE_ROOT, type WorkspaceRecord } from "../workspace/types.js";
+import { WORKSPACE_ROOT, type WorkspaceRecord } from "../../workspace/types.js";
 import { clone } from "./clone.js";
 import { INPUT_MOUNT } from "./guest.js";
 import type { Steps, Versions } from "./steps.js";

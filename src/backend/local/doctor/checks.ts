@@ -3,9 +3,9 @@ import { randomBytes } from "node:crypto";
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { PAYLOAD_FILE } from "../../../artifact/file-names.js";
-import { tryLock } from "../../../disk/lock.js";
-import { Staging } from "../../../disk/staging.js";
-import { addressOf, cloneToPath, exchange, punchHole, reflink, seekData } from "../../../disk/system.js";
+import { tryLock } from "../../../os/lock.js";
+import { Staging } from "../../../os/staging.js";
+import { addressOf, cloneToPath, exchange, punchHole, reflink, seekData } from "../../../os/system.js";
 import { explained } from "../../../errors.js";
 import type { Home } from "../../../msb/home.js";
 import { operations } from "../operations.js";
@@ -93,7 +93,7 @@ function checkSystemCalls(): Finding {
 }
 
 async function checkBlake3(): Promise<Finding> {
-  const { blake3 } = await import("../../../artifact/blake3.js");
+  const { blake3 } = await import("../../../pipeline/blake3.js");
   const hash = Buffer.from(blake3(Buffer.alloc(0)), "base64url").toString("hex");
   insist(hash.startsWith(EMPTY_BLAKE3), "it gives a wrong hash");
   return ok("it gives a known hash");
@@ -105,7 +105,7 @@ async function checkZstd(): Promise<Finding> {
 }
 
 async function checkSqlite(): Promise<Finding> {
-  const database = (await import("../../../disk/sqlite.js")).openDatabase(":memory:");
+  const database = (await import("../../../os/sqlite.js")).openDatabase(":memory:");
   try {
     return ok(`version ${database.prepare("SELECT sqlite_version()").pluck().get()}`);
   } finally {

@@ -2,15 +2,15 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Summary } from "../../../artifact/directory.js";
-import { entriesOf } from "../../../disk/folder.js";
-import { leftoversIn } from "../../../disk/staging.js";
-import { statOf } from "../../../disk/stamp.js";
+import { entriesOf } from "../../../os/folder.js";
+import { leftoversIn } from "../../../os/staging.js";
+import { statOf } from "../../../os/stamp.js";
 import { hasCode, SnapshotIntegrityError } from "../../../errors.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import { generationOf } from "../../../msb/generation.js";
 import type { Home } from "../../../msb/home.js";
 import { paced } from "../../../pacer.js";
-import { workFolders } from "../work-folders.js";
+import { workFolders } from "../../../store/work-folders.js";
 import { firstLineOf } from "./checks.js";
 import type { DoctorProblem, DoctorReport } from "./types.js";
 

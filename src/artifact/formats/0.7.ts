@@ -1,0 +1,139 @@
+import * as v from "valibot";
+import { parseJson, validated } from "../../json.js";
+import { objectText } from "../canonical.js";
+import { sha256Of } from "../digest.js";
+import { LAYERS_FOLDER, SNAPSHOT_ID } from "../file-names.js";
+import type { Labels, Layer, Descriptor } from "../descriptor.js";
+import {
+  checkRequires,
+  Format,
+  IntegritySchema,
+  JsonObject,
+  LabelsSchema,
+  Sha256,
+  Size,
+  Text,
+  Word,
+} from "../schemas.js";
+import { canonicalTime, Timestamp, toUtc } from "../timestamp.js";
+
+export const LAYERED_SCHEMA = "microsandbox.snapshot/1";
+const MAX_DEPTH = 66;
+
+export const SnapshotId = v.pipe(v.string(), v.regex(SNAPSHOT_ID, "expected snap_ and 32 hex digits"));
+const LayerId = v.pipe(v.string(), v.regex(/^layer_[0-9a-f]{32}$/, "expected layer_ and 32 hex digits"));
+
+const FileState = v.strictObject({
+  kind: v.literal("file"),
+  disk_format: Format,
+  filesystem: Word,
+  head: LayerId,
+  virtual_size: Size,
+  layers: v.pipe(
+    v.array(
+      v.strictObject({
+        layer_id: LayerId,
+        backing: v.nullable(LayerId),
+        format: Format,
+        virtual_size: Size,
+        payload: v.strictObject({ file_kind: v.literal("regular"), integrity: IntegritySchema }),
+      }),
+    ),
+    v.minLength(1),
+    v.maxLength(256),
+  ),
+});
+
+const LayeredSchema = v.strictObject({
+  schema: v.literal(LAYERED_SCHEMA),
+  snapshot_id: SnapshotId,
+  scope: v.picklist(["file", "checkpoint"]),
+  parent: v.nullable(SnapshotId),
+  capture: v.strictObject({
+    consistency: v.picklist(["crash-consistent", "filesystem-consistent", "application-consistent"]),
+    created_at: Timestamp,
+    source_checkpoint: v.unknown(),
+    source_lineage: v.nullable(Text),
+  }),
+  image: v.strictObject({ reference: Word, manifest_digest: Sha256 }),
+  root_disk: v.optional(v.looseObject({ layout: v.string() }), { layout: "managed" }),
+  state: v.variant("kind", [FileState, v.looseObject({ kind: v.literal("checkpoint") })]),
+  extensions: JsonObject,
+  requires: v.array(Text),
+});
+
+/** Reads the descriptor of msb 0.7. Its labels are in a file of their own: see `parseLabels`. */
+export function parseLayered(value: unknown): Descriptor {
+  const { snapshot_id, scope, parent, capture, image, root_disk, state, extensions, requires } = validated(
+    LayeredSchema,
+    value,
+  );
+  if (scope !== state.kind) throw new SyntaxError('"scope" is not the kind of its state');
+  checkRequires(requires, extensions);
+  const disk = state.kind === "file" ? state : null;
+  const text = sortedText(
+    { ...(value as object), root_disk, capture: { ...capture, created_at: toUtc(capture.created_at) } },
+    0,
+  );
+  return {
+    generation: "0.7",
+    text,
+    digest: sha256Of(text),
+    id: snapshot_id,
+    scope: disk ? "disk" : "resumable",
+    createdAt: canonicalTime(capture.created_at),
+    parent,
+    image: { ref: image.reference, manifestDigest: image.manifest_digest },
+    sourceSandbox: capture.source_lineage,
+    labels: [],
+    fstype: disk?.filesystem ?? "",
+    layers: disk ? layersOf(disk) : [],
+    diskSize: disk?.virtual_size ?? null,
+    obstacle: disk ? obstacleOf(root_disk.layout, requires) : "is a memory snapshot",
+    optionalExtensions: Object.keys(extensions).toSorted(),
+  };
+}
+
+export function parseLabels(bytes: Uint8Array): Labels {
+  const schema = v.object({ schema: v.literal("microsandbox.snapshot-metadata/1"), labels: LabelsSchema });
+  return validated(schema, parseJson(bytes)).labels;
+}
+
+export function parseMemberName(bytes: Uint8Array): string {
+  return validated(v.object({ name: Word }), parseJson(bytes)).name;
+}
+
+export function parseGroupHead(bytes: Uint8Array): string | null {
+  return validated(v.object({ head: v.nullable(SnapshotId) }), parseJson(bytes)).head;
+}
+
+function obstacleOf(layout: string, requires: readonly string[]): string | null {
+  if (layout !== "managed") return `has a ${layout} root disk`;
+  if (requires.includes("microsandbox.owned-volumes")) return "has owned volumes (microsandbox.owned-volumes)";
+  return requires.length > 0 ? `requires ${requires.join(", ")}` : null;
+}
+
+function layersOf({ layers, head, disk_format, virtual_size }: v.InferOutput<typeof FileState>): Layer[] {
+  const top = layers.at(-1);
+  if (top?.layer_id !== head || top.format !== disk_format || top.virtual_size !== virtual_size) {
+    throw new SyntaxError('"state" does not agree with its last layer');
+  }
+  if (new Set(layers.map((layer) => layer.layer_id)).size < layers.length)
+    throw new SyntaxError("a layer id is repeated");
+  return layers.map(({ layer_id: id, backing, format, virtual_size: size, payload: { integrity } }, index) => {
+    if (backing !== (layers[index - 1]?.layer_id ?? null) || (index > 0 && format !== "qcow2")) {
+      throw new SyntaxError(`${id} is not a qcow2 layer over the one before it`);
+    }
+    const fileSize = format === "raw" ? size : (integrity?.size ?? null);
+    if ((integrity?.size ?? fileSize) !== fileSize) throw new SyntaxError(`logical_size is not the size of ${id}`);
+    return { id, file: `${LAYERS_FOLDER}/${id}.${format}`, format, fileSize, integrity };
+  });
+}
+
+function sortedText(value: unknown, depth: number): string {
+  if (depth > MAX_DEPTH) throw new SyntaxError("it is nested too deeply");
+  if (Array.isArray(value)) return `[${value.map((item) => sortedText(item, depth + 1)).join(",")}]`;
+  if (typeof value !== "object" || value === null) return JSON.stringify(value);
+  const entries = Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1));
+  return objectText(entries.map(([key, item]) => [key, sortedText(item, depth + 1)]));
+}

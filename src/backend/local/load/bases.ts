@@ -1,0 +1,105 @@
+// Finds, in this home, what a delta archive leaves out.
+import { statSync } from "node:fs";
+import type { ArchivedSnapshot } from "../../../archive/contents.js";
+import { damagedArchive } from "../../../archive/damage.js";
+import type { DeltaHeader } from "../../../archive/delta.js";
+import { AlteredBaseError } from "../../../archive/proof.js";
+import type { Summary } from "../../../artifact/directory.js";
+import type { Disk } from "../../../disk/disk.js";
+import { flatten } from "../../../disk/layers.js";
+import type { Sources } from "../../../disk/source-file.js";
+import { SnapshotNotFoundError } from "../../../errors.js";
+import { loadCatalog } from "../../../index/refresh.js";
+import type { Home } from "../../../msb/home.js";
+import type { OperationOptions } from "../../../progress.js";
+import { recordOf } from "../../record.js";
+import type { ArchiveInput } from "../contract.js";
+import { openSoundCopy, tryCopies } from "../../../store/copies.js";
+import { checkLayers, flatDisk, openSnapshot } from "../../../store/open.js";
+
+const HINT = "Load the base first, or ask for a whole archive.";
+
+export interface OmittedLayers {
+  readonly disk: Disk;
+  /** Whose descriptor recorded the hashes that they passed. Null if some had none. */
+  readonly provenBy: "delta" | "base" | null;
+}
+
+/** For a delta of ours. The rebuilt disk is checked by hash, which covers all that it takes from the base. */
+export type OpenBase = (delta: DeltaHeader, sources: Sources) => Promise<Disk>;
+
+/** Runs `read`. Only a failed rebuild shows that a copy with no hash is rotten, so a file is then read again over another. */
+export async function withDeltaBase<Result>(
+  home: Home,
+  archive: ArchiveInput | null,
+  options: OperationOptions,
+  read: (openBase: OpenBase) => Promise<Result>,
+): Promise<Result> {
+  let untried: Summary[] | undefined;
+  const openBase: OpenBase = async (delta, sources) => {
+    untried ??= await copiesOfBase(home, delta);
+    const opened = await openSoundCopy(home, untried, sources, options);
+    untried = untried.filter(({ path }) => path !== opened.path);
+    return flatDisk(opened, options.signal);
+  };
+  for (;;) {
+    try {
+      return await read(openBase);
+    } catch (error) {
+      const hasAnother = error instanceof AlteredBaseError && untried?.some((copy) => !copy.fault);
+      if (!hasAnother || typeof archive !== "string" || !statSync(archive).isFile()) throw error;
+    }
+  }
+}
+
+/** For a stream, which can be read only once. */
+export function openDeltaBase(
+  home: Home,
+  delta: DeltaHeader,
+  sources: Sources,
+  options: OperationOptions,
+): Promise<Disk> {
+  return withDeltaBase(home, null, options, (openBase) => openBase(delta, sources));
+}
+
+async function copiesOfBase(home: Home, delta: DeltaHeader): Promise<Summary[]> {
+  const catalog = await loadCatalog(home, "read");
+  const copies = [delta.base, delta.base_origin ?? delta.base].flatMap((digest) => catalog.withIdentity(digest));
+  if (copies.length > 0) return copies;
+  throw new SnapshotNotFoundError(`The archive is a delta, and its base ${delta.base} is not here`, HINT);
+}
+
+/** For a delta of msb 0.7, which leaves out its oldest layers: the disk that those make. Null if none is left out. */
+export async function openOmittedLayers(
+  home: Home,
+  snapshot: ArchivedSnapshot,
+  sources: Sources,
+  options: OperationOptions,
+): Promise<OmittedLayers | null> {
+  const count = snapshot.layers.findLastIndex(({ member }) => !member) + 1;
+  const newest = snapshot.layers[count - 1]?.layer;
+  if (!newest) return null;
+  if (snapshot.layers.slice(0, count).some(({ member }) => member))
+    throw damagedArchive("it leaves out a layer above one that it holds");
+
+  const { all } = await loadCatalog(home, "read");
+  const copies = all.filter(
+    ({ descriptor, origin }) => origin?.layer === newest.id || descriptor?.layers[count - 1]?.id === newest.id,
+  );
+  if (copies.length === 0)
+    throw new SnapshotNotFoundError(`The archive is a delta, and no snapshot here has its base, ${newest.id}`, HINT);
+  // msb rewrites qcow2 headers on each capture, so only a raw layer keeps the hash that the delta records.
+  const fromDelta = newest.format === "raw" ? newest.integrity : null;
+  return tryCopies(copies, async (copy) => {
+    const opened = await openSnapshot(home, recordOf(copy), sources, options.signal);
+    const layers = opened.layers.slice(0, count);
+    const recorded = opened.descriptor.layers
+      .slice(0, count)
+      .map((layer) => ({ ...layer, integrity: fromDelta ?? layer.integrity }));
+    await checkLayers({ ...opened, layers, descriptor: { ...opened.descriptor, layers: recorded } }, options);
+    const disk = await flatten(layers, options.signal);
+    // A kept root shows only that the base is as it arrived, which may have been unchecked.
+    if (!recorded.every((layer) => layer.integrity)) return { disk, provenBy: null };
+    return { disk, provenBy: fromDelta ? "delta" : "base" };
+  });
+}

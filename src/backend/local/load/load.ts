@@ -1,0 +1,91 @@
+import { type Contents, contentsOf } from "../../../archive/contents.js";
+import { namingArchive } from "../../../archive/damage.js";
+import { imageFileOf } from "../../../archive/layout.js";
+import { imagesOf } from "../../../archive/proof.js";
+import { receive, type ReceivePlan } from "../../../archive/receive.js";
+import { storedSizeOf } from "../../../archive/tar/format.js";
+import { checkNewName } from "../../../artifact/names.js";
+import type { Disk } from "../../../disk/disk.js";
+import { withSources } from "../../../disk/source-file.js";
+import { type Staging, withStaging } from "../../../os/staging.js";
+import { SnapshotIntegrityError } from "../../../errors.js";
+import { ImageIntake } from "../../../image/incoming.js";
+import { absolutePath, type Home } from "../../../msb/home.js";
+import type { SnapshotRecord } from "../../backend.js";
+import { type OpenBase, withDeltaBase } from "./bases.js";
+import type { ArchiveInput, LoadOptions } from "../contract.js";
+import { uncoveredBy } from "./coverage.js";
+import { checkCovered, checkExpected, parseExpected } from "../../../artifact/expect.js";
+import { Placement } from "../../../store/placement.js";
+import { unpack, type Unpacked } from "./unpack.js";
+
+/** Less is written sooner than a copy of it could be looked for. */
+const BYTES_WORTH_SPARING = 16 << 20;
+
+/** What a pull adds. */
+export interface LoadRequest extends LoadOptions {
+  /** The Merkle root that the head's disk must have. That disk then counts as covered. */
+  readonly root?: string;
+  /** The disk that a delta applies to, in place of a snapshot in the home. */
+  readonly base?: Disk;
+  /** Runs after every check, and before anything is installed. */
+  readonly admit?: (contents: Contents) => Promise<void>;
+}
+
+/** Nothing gets a name until the whole archive has passed every check. */
+export async function load(
+  home: Home,
+  archive: ArchiveInput,
+  dest: string | undefined,
+  request: LoadRequest,
+): Promise<SnapshotRecord> {
+  request.signal?.throwIfAborted();
+  if (request.name !== undefined) checkNewName(request.name);
+  const expected = parseExpected(request.expect);
+  const folder = dest === undefined ? home.snapshots : absolutePath(dest);
+  const input = typeof archive === "string" ? absolutePath(archive) : archive;
+  const images = new ImageIntake(home, request);
+
+  const work = async (staging: Staging, openBase: OpenBase): Promise<SnapshotRecord> => {
+    const placement = new Placement(home, folder, staging, request);
+    const destination: ReceivePlan["destination"] = async (kind, member, owner) => {
+      if (kind === "image-object") return images.destination(imageFileOf(member.path) as string);
+      const worthSparing = owner && (kind === "file-delta" || storedSizeOf(member) > BYTES_WORTH_SPARING);
+      return worthSparing && (await placement.borrowDisk(owner)) ? null : staging.newPath();
+    };
+    const reception = await withSources((sources) => {
+      const deltaBase: ReceivePlan["deltaBase"] = async (delta) => request.base ?? openBase(delta, sources);
+      const hashes = request.verify === false ? "merkle" : "all";
+      return receive(input, { phase: "loading", hashes, destination, deltaBase }, request);
+    });
+
+    const contents = contentsOf(reception);
+    const pin = checkExpected(expected, contents.snapshots.at(-1)?.descriptor.digest ?? "", reception.digest);
+    const unpacked: Unpacked[] = [];
+    for (const archived of contents.snapshots)
+      unpacked.push(await unpack(home, archived, reception.delta, staging, request));
+    const compared = unpacked.map((snapshot) => snapshot.compared);
+    if (request.root !== undefined) {
+      checkRoot(unpacked.at(-1) as Unpacked, request.root);
+      compared[compared.length - 1] = { held: true, omitted: true };
+    }
+    checkCovered(uncoveredBy(pin, contents, compared), request);
+    if (pin === "snapshot" && !request.allowUnrecorded) placement.distrustNames();
+    await request.admit?.(contents);
+    return placement.commit(
+      unpacked,
+      imagesOf(contents).map((image) => images.plan(image, contents.imageFiles)),
+    );
+  };
+  const attempt = (openBase: OpenBase): Promise<SnapshotRecord> =>
+    withStaging(folder, (staging) => work(staging, openBase));
+  return namingArchive(input, () => withDeltaBase(home, input, request, attempt)).finally(() => images.discard());
+}
+
+function checkRoot({ root }: Unpacked, expected: string): void {
+  if (root === expected) return;
+  throw new SnapshotIntegrityError(
+    `The archive's disk hashes to ${root}, not to the expected ${expected}`,
+    "Check where it came from.",
+  );
+}

@@ -1,0 +1,140 @@
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { type Condition, conditionOf, foreignFiles, type Summary } from "../../../artifact/directory.js";
+import { reclaim } from "../../../os/staging.js";
+import { statOf } from "../../../os/stamp.js";
+import { explained, hasCode, InvalidArgumentError, MsbsnapError, SnapshotNotFoundError } from "../../../errors.js";
+import type { Catalog } from "../../../index/catalog.js";
+import { isInStore, realPathOf } from "../../../index/outside.js";
+import { loadCatalog } from "../../../index/refresh.js";
+import type { Home } from "../../../msb/home.js";
+import { paced } from "../../../pacer.js";
+import type { SnapshotRecord } from "../../backend.js";
+import { recordOf, titleOf } from "../../record.js";
+import { PruneIncompleteError } from "./errors.js";
+import { planPrune, type PruneEntry, type Retention } from "./policy.js";
+import type { PruneDecision, PruneOptions } from "./types.js";
+import { inRemovalOrder, withdraw } from "../remove.js";
+import { withStoreLock } from "../../../store/publish.js";
+
+/** Such a one must not take a sound one's place among the newest, and may hold all that is left of its data. */
+const UNUSABLE: Record<Condition, string | null> = {
+  ready: null,
+  damaged: "damaged: remove it by name",
+  unreadable: "it cannot be read",
+  too_new: "too new for this msbsnap",
+};
+
+export async function prune(
+  home: Home,
+  options: PruneOptions,
+  retention: (snapshots: readonly SnapshotRecord[]) => Promise<Retention>,
+): Promise<PruneDecision[]> {
+  checkPolicy(options);
+  if (!existsSync(home.root)) return [];
+  const emptied = new Set<string>();
+  const failures: MsbsnapError[] = [];
+  let decisions: PruneDecision[];
+  try {
+    // Under the lock from the plan on, so that nothing in it gains a child, a pin or a profile before it goes.
+    decisions = await withStoreLock(home, options.signal, async () => {
+      const catalog = await loadCatalog(home);
+      const entries: PruneEntry[] = [];
+      await paced(catalog.all, (summary) => entries.push(entryOf(home, catalog, summary)));
+      const plan = planPrune(entries, options, await retention(entries.map((entry) => entry.snapshot)), Date.now());
+      if (options.dryRun) return plan;
+      if (!options.force) checkLeavesOne(plan);
+      return carryOut(home, catalog, plan, { emptied, failures }, options);
+    });
+  } finally {
+    for (const folder of emptied) await reclaim(folder).catch((error: MsbsnapError) => failures.push(error));
+  }
+  if (failures.length > 0) throw new PruneIncompleteError(decisions, failures);
+  return decisions;
+}
+
+/** One that cannot go holds up only its own ancestors. */
+async function carryOut(
+  home: Home,
+  catalog: Catalog,
+  plan: readonly PruneDecision[],
+  { emptied, failures }: { emptied: Set<string>; failures: MsbsnapError[] },
+  { signal, onRemoved }: PruneOptions,
+): Promise<PruneDecision[]> {
+  const outcome = new Map(plan.map((decision) => [decision.snapshot.reference, decision]));
+  const doomed = catalog.all.filter(({ path }) => outcome.get(path)?.action === "remove");
+  for (const summary of inRemovalOrder(home, catalog, doomed)) {
+    signal?.throwIfAborted();
+    const planned = outcome.get(summary.path) as PruneDecision;
+    const amend = (change: Partial<PruneDecision>): unknown =>
+      outcome.set(summary.path, { ...planned, freedBytes: 0, ...change });
+    const child =
+      failures.length > 0 && catalog.childrenOf(summary).find(({ path }) => outcome.get(path)?.action === "keep");
+    if (child) {
+      amend({ action: "keep", reason: `an ancestor of ${titleOf(child)}` });
+      continue;
+    }
+    try {
+      emptied.add(dirname(summary.path));
+      await withdraw(home, summary);
+    } catch (thrown) {
+      const error = explained(thrown);
+      if (!(error instanceof MsbsnapError)) throw error;
+      if (!statOf(summary.path)) {
+        if (error instanceof SnapshotNotFoundError || hasCode(thrown, "ENOENT")) amend({ reason: "gone already" });
+        else failures.push(error);
+      } else if (error instanceof SnapshotNotFoundError) {
+        amend({ action: "keep", reason: "replaced since the plan was made" });
+      } else {
+        amend({ action: "keep", reason: `it could not be removed: ${error.message}`, warning: true });
+        failures.push(error);
+      }
+      continue;
+    }
+    onRemoved?.(planned);
+  }
+  return [...outcome.values()];
+}
+
+function checkPolicy({ keepLast, keepWithinMs, maxBytes, superseded }: PruneOptions): void {
+  const given = Object.entries({ keepLast, keepWithinMs, maxBytes }).filter(([, value]) => value !== undefined);
+  if (given.length === 0 && !superseded) {
+    throw new InvalidArgumentError(
+      "Prune needs a policy",
+      "Give --keep-last, --keep-within, --max-size or --superseded; --label only narrows one.",
+    );
+  }
+  for (const [name, value = 0] of given)
+    if (value < 0) throw new InvalidArgumentError(`${name} is ${value}`, "Give a number, zero or more.");
+}
+
+function checkLeavesOne(plan: readonly PruneDecision[]): void {
+  const usable = plan.filter(({ snapshot }) => snapshot.condition === "ready");
+  if (usable.length === 0 || usable.some(({ action }) => action === "keep")) return;
+  throw new InvalidArgumentError(
+    "That policy would leave no usable snapshot at all",
+    "Add --keep-last 1, see the plan with --dry-run, or insist with --force.",
+  );
+}
+
+function entryOf(home: Home, catalog: Catalog, summary: Summary): PruneEntry {
+  const real = realPathOf(home, summary.path);
+  return {
+    snapshot: recordOf(summary, catalog),
+    parentDigest: catalog.parentOf(summary)?.descriptor?.digest ?? null,
+    // msb's own load, and a copy from a backup, leave no word of their arrival but a new descriptor file.
+    arrivedAt: Math.max(
+      Date.parse(summary.facts.arrivedAt ?? "") || 0,
+      summary.fault ? 0 : (statOf(join(summary.path, summary.files[0] as string))?.ctimeMs ?? Date.now()),
+    ),
+    ownBytes: real === summary.path ? summary.allocatedBytes : 0,
+    exemption: exemptionOf(home, summary, real),
+  };
+}
+
+function exemptionOf(home: Home, summary: Summary, real: string): string | null {
+  if (summary.facts.pinned) return "pinned";
+  if (summary.fault) return UNUSABLE[conditionOf(summary.fault)];
+  if (!isInStore(home, summary.path) || !isInStore(home, real)) return "outside the home";
+  return foreignFiles(summary).length > 0 ? "its folder holds other files" : null;
+}

@@ -1,0 +1,48 @@
+import { destinationFor } from "../../../archive/output.js";
+import { owningStream } from "../../../archive/streams.js";
+import { inTurn } from "../../../archive/queue.js";
+import type { WriterOptions, Written } from "../../../archive/writer.js";
+import { withSources } from "../../../disk/source-file.js";
+import { InvalidArgumentError } from "../../../errors.js";
+import { absolutePath, type Home } from "../../../msb/home.js";
+import type { Target } from "../../backend.js";
+import { gather, type SaveRequest } from "./gather.js";
+import type { ArchiveOutput, SaveResult } from "../contract.js";
+import { checkLoadable } from "./loadable.js";
+import { pack, StoredZeros } from "./pack.js";
+
+export function save(home: Home, target: Target, output: ArchiveOutput, request: SaveRequest): Promise<SaveResult> {
+  return owningStream(output, async () => {
+    const path = typeof output === "string" ? absolutePath(output) : null;
+    const level = levelFor(path, request);
+    const { isFile, withSink } = await destinationFor(path ?? output, request.signal);
+    return withSources(async (sources) => {
+      const cargo = await gather(home, target, sources, request);
+      checkLoadable(cargo);
+      const { bytes, notes, head } = cargo;
+      const write = (trustHoles: boolean): Promise<Written> =>
+        withSink((sink) => pack(cargo, sink, trustHoles, { ...request, level, bytes }));
+      // The sparse map comes before the data. What we store has no zero blocks, so its holes are the map and one read is enough.
+      // For any other disk, starting again with a scan gives the same bytes, however it happens to be laid out.
+      const writeFile = (): Promise<Written> =>
+        write(true).catch((error: unknown) => (error instanceof StoredZeros ? write(false) : Promise.reject(error)));
+      const written = await (isFile ? inTurn("writing", bytes, request.signal, writeFile) : write(false));
+      return { digest: head.descriptor.digest, path, ...written, notes };
+    });
+  });
+}
+
+function levelFor(path: string | null, { plainTar, level }: SaveRequest): WriterOptions["level"] {
+  if (path && /\.(t?gz|t?xz|t?bz2|zip)$/i.test(path)) {
+    throw new InvalidArgumentError(
+      `The name ${path} promises a compression that msb cannot read`,
+      "End it in .tar.zst, or in .tar for none.",
+    );
+  }
+  const plain = plainTar || /\.tar$/i.test(path ?? "");
+  if (level === undefined) return plain ? "none" : null;
+  if (plain)
+    throw new InvalidArgumentError("A plain tar has no compression level", "Leave the level out, or write a .tar.zst.");
+  if (Number.isInteger(level) && level >= 1 && level <= 19) return level;
+  throw new InvalidArgumentError(`${level} is not a zstd level`, "Give 1 to 19.");
+}

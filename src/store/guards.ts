@@ -1,0 +1,64 @@
+// What has to hold before a snapshot is removed or replaced.
+import { join } from "node:path";
+import { conditionOf, foreignFiles, type Summary } from "../artifact/directory.js";
+import { LAYERS_FOLDER, PAYLOAD_FILE } from "../artifact/file-names.js";
+import { checkRemovable } from "../os/refusals.js";
+import { statOf } from "../os/stamp.js";
+import { ForeignFilesError, SnapshotHasChildrenError, SnapshotPinnedError } from "../errors.js";
+import { type Catalog, identitiesOf } from "../index/catalog.js";
+import { canonicalPath, isInStore } from "../index/outside.js";
+import type { Home } from "../msb/home.js";
+import { titleOf } from "../backend/record.js";
+
+const NAMES_IN_A_MESSAGE = 10;
+
+/** Not even `force` passes this. What cannot be read or is too new may be whole, pinned, or more than it seems. */
+export function checkDeletable(home: Home, artifact: Summary): void {
+  if (artifact.facts.pinned) {
+    const title = titleOf(artifact);
+    throw new SnapshotPinnedError(`Snapshot ${title} is pinned`, `Run \`msbsnap unpin ${title}\` first.`);
+  }
+  if (artifact.fault && conditionOf(artifact.fault) !== "damaged") throw artifact.fault;
+  checkOwnFiles(home, artifact);
+}
+
+/** A folder is deleted only when all that it holds is verifiably one snapshot's. */
+export function checkOwnFiles(home: Home, artifact: Summary): void {
+  const { path, descriptor } = artifact;
+  checkRemovable(path);
+  const hasDisk = statOf(join(path, PAYLOAD_FILE)) ?? statOf(join(path, LAYERS_FOLDER));
+  if (!descriptor && !hasDisk && !isInStore(home, canonicalPath(home, path))) {
+    throw new ForeignFilesError(
+      `${path} has no valid descriptor and no disk`,
+      "If it is a snapshot, delete it by hand.",
+    );
+  }
+  const foreign = foreignFiles(artifact);
+  if (foreign.length === 0) return;
+  throw new ForeignFilesError(
+    `${path} holds files that are not the snapshot's: ${listed(foreign)}`,
+    "Move them out, then try again.",
+  );
+}
+
+/** One guard for removing and for replacing. Another sound copy keeps the children's chain whole. */
+export function checkChildless(home: Home, catalog: Catalog, artifact: Summary, hint: string): void {
+  const path = canonicalPath(home, artifact.path);
+  const isCopy = (other: Summary): boolean => other.path !== path && !other.fault && !isLinkTo(other.path, path);
+  const children = catalog.childrenOf(artifact);
+  if (children.length === 0 || identitiesOf(artifact).every((identity) => catalog.withIdentity(identity).some(isCopy)))
+    return;
+  throw new SnapshotHasChildrenError(
+    `Snapshot ${titleOf(artifact)} is the parent of ${listed(children.map(titleOf))}`,
+    hint,
+  );
+}
+
+function isLinkTo(link: string, path: string): boolean {
+  return statOf(`${link}/.`)?.ino === statOf(path)?.ino;
+}
+
+function listed(names: readonly string[]): string {
+  const more = names.length - NAMES_IN_A_MESSAGE;
+  return names.slice(0, NAMES_IN_A_MESSAGE).join(", ") + (more > 0 ? ` and ${more} more` : "");
+}

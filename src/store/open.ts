@@ -1,0 +1,77 @@
+import { join } from "node:path";
+import { checkPortable, RESTORE_HINT } from "../artifact/parse.js";
+import { readArtifact } from "../artifact/directory.js";
+import { knownHash } from "../artifact/facts.js";
+import { checkIntegrity } from "../artifact/integrity.js";
+import type { Layer } from "../artifact/descriptor.js";
+import { isFlat } from "../artifact/convert.js";
+import { type Disk, readerOf } from "../disk/disk.js";
+import type { DiskReader } from "../disk/extents.js";
+import { flatten, type OpenLayer, openLayers } from "../disk/layers.js";
+import { type Sources, withSources } from "../disk/source-file.js";
+import { hasCode, SnapshotIntegrityError } from "../errors.js";
+import type { Home } from "../msb/home.js";
+import type { OperationOptions } from "../progress.js";
+import type { Target } from "../backend/backend.js";
+import { titleOf } from "../backend/record.js";
+import { resolveSound, type SoundArtifact } from "./resolve.js";
+
+/** A snapshot with its files open. Removing or replacing it no longer affects the reader. */
+export interface Opened extends SoundArtifact {
+  readonly layers: readonly OpenLayer[];
+}
+
+export async function openSnapshot(
+  home: Home,
+  target: Target,
+  sources: Sources,
+  signal?: AbortSignal,
+): Promise<Opened> {
+  for (;;) {
+    signal?.throwIfAborted();
+    const artifact = await resolveSound(home, target);
+    const { path, descriptor } = artifact;
+    if (descriptor.layers.length === 0) checkPortable(descriptor, titleOf(artifact));
+    const files = descriptor.layers.map(({ file, format }) => ({ path: join(path, file), format }));
+    const layers = await openLayers(sources, files, signal).catch((error: unknown) => {
+      if (!hasCode(error, "ENOENT")) throw error;
+    });
+    // If it was replaced in between, these may be another snapshot's files.
+    if (layers && readArtifact(path)?.descriptor?.digest === descriptor.digest) return { ...artifact, layers };
+  }
+}
+
+/** Checks each layer file that has a recorded or a kept hash. */
+export async function checkLayers(opened: Opened, options: OperationOptions): Promise<void> {
+  for (const [index, layer] of opened.layers.entries()) {
+    const integrity = knownHash(opened, opened.descriptor.layers[index] as Layer);
+    if (integrity) await checkIntegrity(layer, integrity, layer.file.path, options);
+  }
+}
+
+/** The one file that the format we write holds for these layers, which lie on top of `base`. */
+export async function flatDisk(
+  { descriptor, layers }: Pick<Opened, "descriptor" | "layers">,
+  signal?: AbortSignal,
+  base: Disk | null = null,
+): Promise<Disk> {
+  if (isFlat(descriptor)) return base ?? (layers[0] as Disk);
+  const disk = await flatten(layers, signal, base);
+  if (disk.size === descriptor.diskSize) return disk;
+  throw new SnapshotIntegrityError(
+    `The layers of ${descriptor.id} make a disk of ${disk.size} bytes, not the recorded ${descriptor.diskSize}`,
+    RESTORE_HINT,
+  );
+}
+
+/** Reads the disk that a guest would see, in a snapshot of any generation. */
+export function withDisk<Result>(
+  home: Home,
+  target: Target,
+  use: (disk: DiskReader) => Promise<Result>,
+): Promise<Result> {
+  return withSources(
+    async (sources) => use(readerOf(await flatten((await openSnapshot(home, target, sources)).layers))),
+    "parts",
+  );
+}

@@ -1,0 +1,95 @@
+// The steps that change which snapshots exist.
+import { realpathSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { type Artifact, readArtifact, type Summary } from "../artifact/directory.js";
+import { type Facts, factsText, NO_FACTS } from "../artifact/facts.js";
+import { DESCRIPTOR_FILE, FACTS_FILE } from "../artifact/file-names.js";
+import type { Descriptor } from "../artifact/descriptor.js";
+import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../os/durable.js";
+import { entriesOf } from "../os/folder.js";
+import { withLock } from "../os/lock.js";
+import { handOver } from "../os/owner.js";
+import { type Staging, withStaging } from "../os/staging.js";
+import { stampOf, statOf } from "../os/stamp.js";
+import { exchange } from "../os/system.js";
+import { ForeignFilesError, hasCode, SnapshotAlreadyExistsError, UnsupportedError } from "../errors.js";
+import { remember } from "../index/outside.js";
+import type { Home } from "../msb/home.js";
+
+/** Held from deciding that a snapshot may go, or that a parent exists, until the rename that acts on it. */
+export function withStoreLock<Result>(
+  home: Home,
+  signal: AbortSignal | undefined,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  return withLock(home.root, work, { folder: true, signal });
+}
+
+export async function stageFolder(staging: Staging): Promise<string> {
+  const folder = staging.newPath();
+  await mkdir(folder, PRIVATE_FOLDER);
+  handOver(folder);
+  return folder;
+}
+
+/** Completes a staged folder whose disk is already synced. */
+export async function seal(folder: string, descriptor: Descriptor, known: Partial<Facts>): Promise<void> {
+  const facts = { ...NO_FACTS, arrivedAt: new Date().toISOString(), ...known };
+  await writeSynced(join(folder, FACTS_FILE), factsText(descriptor.digest, facts));
+  await writeSynced(join(folder, DESCRIPTOR_FILE), descriptor.text);
+  await syncFolder(folder);
+}
+
+/** The caller holds the store's lock, and read `snapshot` under it. */
+export function changeFacts({ path, descriptor, facts }: Summary, change: Partial<Facts>): Promise<void> {
+  return replaceSmallFile(path, FACTS_FILE, factsText(descriptor?.digest ?? null, { ...facts, ...change }));
+}
+
+export function replaceSmallFile(snapshotPath: string, file: string, text: string): Promise<void> {
+  const folder = realpathSync.native(snapshotPath);
+  // Staged outside the folder, where a leftover would be a foreign file.
+  return withStaging(dirname(folder), async (staging) => {
+    const staged = staging.newPath();
+    await writeSynced(staged, text);
+    await publish(staged, join(folder, file));
+  });
+}
+
+/** For a snapshot that was loaded again: prune counts it as having come now. The caller holds the store's lock. */
+export async function noteArrival({ path }: Pick<Summary, "path">): Promise<void> {
+  const snapshot = readArtifact(path);
+  if (snapshot && !snapshot.fault) await changeFacts(snapshot, { arrivedAt: new Date().toISOString() });
+}
+
+/** The snapshot at `path`, or null if the path is free. Anything else there is an error. */
+export function occupantOf(path: string): Artifact | null {
+  const stats = statOf(path);
+  if (!stats) return null;
+  const artifact = readArtifact(path);
+  if (artifact) return artifact;
+  // Another process removed or replaced what was there.
+  if (stampOf(statOf(path)) !== stampOf(stats)) return occupantOf(path);
+  if (stats.isDirectory() && entriesOf(path).length === 0) return null;
+  throw new ForeignFilesError(`${path} exists and is not a snapshot`, "Choose another name, or move it away.");
+}
+
+/** Gives a sealed folder its name. With `replace`, what was there ends up in the staged folder's place. */
+export async function install(home: Home, staged: string, path: string, replace: boolean, hint: string): Promise<void> {
+  await remember(home, [path]);
+  if (replace) {
+    handOver(staged);
+    if (exchange(staged, path)) return syncFolder(dirname(path));
+    throw new UnsupportedError(
+      `The filesystem of ${path} cannot swap two folders in one step`,
+      "Use another name, or remove the old snapshot first.",
+    );
+  }
+  await publish(staged, path).catch((error: unknown) => {
+    throw hasCode(error, "ENOTEMPTY", "EEXIST") ? alreadyExists(path, hint) : error;
+  });
+}
+
+export function alreadyExists(path: string, hint: string): SnapshotAlreadyExistsError {
+  return new SnapshotAlreadyExistsError(`A different snapshot already exists at ${path}`, hint);
+}

@@ -1,0 +1,108 @@
+// What a reference means. Every operation asks here, so it means the same in all of them.
+import { join } from "node:path";
+import { type Artifact, readArtifact, type Summary } from "../artifact/directory.js";
+import { groupHead } from "../artifact/group.js";
+import type { Descriptor } from "../artifact/descriptor.js";
+import { digestPrefixOf, isPath } from "../artifact/names.js";
+import { statOf } from "../os/stamp.js";
+import { InvalidArgumentError, SnapshotNotFoundError } from "../errors.js";
+import type { Catalog } from "../index/catalog.js";
+import { loadCatalog } from "../index/refresh.js";
+import { absolutePath, type Home } from "../msb/home.js";
+import type { SnapshotRecord, Target } from "../backend/backend.js";
+import { recordOf } from "../backend/record.js";
+
+export interface SoundArtifact extends Artifact {
+  readonly descriptor: Descriptor;
+}
+
+/** Finds a snapshot, damaged or not, and writes nothing. Copies of one snapshot are ambiguous only if `oneCopy` is asked for. */
+export async function resolve(
+  home: Home,
+  target: Target,
+  { oneCopy = false, catalog = () => loadCatalog(home, "read") } = {},
+): Promise<Artifact> {
+  if (typeof target !== "string") {
+    const artifact = readArtifact(target.reference);
+    if (artifact && (artifact.descriptor?.digest ?? "") === target.digest) return artifact;
+    // It is there, and nothing shows that it is another.
+    if (artifact?.fault && !artifact.descriptor) throw artifact.fault;
+    throw new SnapshotNotFoundError(
+      `The snapshot that was at ${target.reference} has been removed or replaced`,
+      "Look it up again.",
+    );
+  }
+  if (target.includes("\0")) throw notFound(home, target);
+  if (!target.startsWith("sha256:")) {
+    const path = isPath(target) ? absolutePath(target) : join(home.snapshots, target);
+    const direct = readArtifact(path) ?? readArtifact(groupHead(path) ?? path);
+    if (direct) return direct;
+    if (isPath(target)) throw notFound(home, target);
+  }
+
+  const known = await catalog();
+  const matches = lookUp(known, target);
+  if (new Set(matches.map((match) => (oneCopy ? match.path : (match.descriptor?.digest ?? match.path)))).size > 1) {
+    const paths = matches.slice(0, 5).map((match) => match.path);
+    throw new InvalidArgumentError(
+      `${target} is ambiguous: it matches ${paths.join(", ")}`,
+      "Give the path of the one you mean.",
+    );
+  }
+  const chosen = matches.find((match) => !match.fault) ?? matches[0];
+  // A name is its folder's, but a digest may be that of a descriptor which cannot be read.
+  if (!chosen) throw (digestPrefixOf(target) && known.unreadable?.fault) || notFound(home, target);
+  return resolve(home, recordOf(chosen));
+}
+
+export async function resolveSound(home: Home, target: Target): Promise<SoundArtifact> {
+  const artifact = await resolve(home, target);
+  if (artifact.fault) throw artifact.fault;
+  return artifact as SoundArtifact;
+}
+
+export async function open(home: Home, target: Target): Promise<SnapshotRecord> {
+  return describe(home, await resolveSound(home, target));
+}
+
+export async function get(home: Home, target: Target): Promise<SnapshotRecord> {
+  return describe(home, await resolve(home, target));
+}
+
+export async function describe(home: Home, artifact: Artifact): Promise<SnapshotRecord> {
+  return recordOf(
+    artifact,
+    artifact.descriptor?.parent?.startsWith("snap_") ? await loadCatalog(home, "read") : undefined,
+  );
+}
+
+function lookUp(catalog: Catalog, reference: string): Summary[] {
+  const named = catalog.withName(reference);
+  if (named.length > 0) return named;
+  const prefix = digestPrefixOf(reference);
+  const byDigest = prefix ? catalog.withDigestPrefix(prefix) : [];
+  return byDigest.length > 0 ? byDigest : catalog.withIdentity(reference);
+}
+
+function notFound(home: Home, reference: string): SnapshotNotFoundError {
+  const quoted = JSON.stringify(reference);
+  const local = reference.includes("\0") ? undefined : statOf(absolutePath(reference));
+  if (local?.isFile())
+    return new SnapshotNotFoundError(`${quoted} is a file, not a snapshot`, "If it is an archive, load it first.");
+  if (isPath(reference)) {
+    return new SnapshotNotFoundError(
+      local ? `${quoted} has no snapshot.json` : `${quoted} does not exist`,
+      "Name a snapshot's folder.",
+    );
+  }
+  const named = reference.includes("\0") ? undefined : statOf(join(home.snapshots, reference));
+  if (named) {
+    const problem = named.isSymbolicLink() ? "is a link that leads to no snapshot" : "is not a snapshot";
+    return new SnapshotNotFoundError(
+      `${join(home.snapshots, reference)} ${problem}`,
+      "If it is a group with no head, name a member. If it lies on another drive, check that this is mounted.",
+    );
+  }
+  const hint = local ? `For the folder here, write ./${reference}.` : "Run `msbsnap list` to see what is there.";
+  return new SnapshotNotFoundError(`There is no snapshot ${quoted} in ${home.snapshots}`, hint);
+}

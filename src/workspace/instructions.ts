@@ -1,0 +1,40 @@
+import { openFile } from "../guestfs/overlay/read.js";
+import { withDisk } from "../store/open.js";
+import type { DiskReader } from "../disk/extents.js";
+import { FileNotFoundError, InvalidArgumentError, SnapshotNotFoundError } from "../errors.js";
+import type { Home } from "../msb/home.js";
+import { getWorkspace } from "./workspaces.js";
+import { type AgentInstructions, WORKSPACE_ROOT } from "./types.js";
+
+const MAX_BYTES = 1024 * 1024;
+
+/** Read from the snapshot, since the build may have run on another host, and its script may have written the file. */
+export async function readInstructions(home: Home, nameOrId: string): Promise<AgentInstructions[]> {
+  const { repos, snapshot } = await getWorkspace(home, nameOrId);
+  if (!snapshot) return [];
+  return withDisk(home, snapshot.digest, async (disk) => {
+    const found: AgentInstructions[] = [];
+    for (const { checkoutPath } of repos) {
+      const directory = `${WORKSPACE_ROOT}/${checkoutPath}`;
+      const text = await readText(disk, `${directory}/AGENTS.md`);
+      if (text !== null) found.push({ directory, text });
+    }
+    return found;
+  }).catch((error: unknown) => {
+    if (error instanceof SnapshotNotFoundError) return [];
+    throw error;
+  });
+}
+
+/** Null if the path does not lead to a regular file. */
+async function readText(disk: DiskReader, path: string): Promise<string | null> {
+  try {
+    const file = await openFile(disk, path);
+    const bytes = Buffer.alloc(Math.min(file.size, MAX_BYTES));
+    await file.read(bytes, 0);
+    return new TextDecoder().decode(bytes);
+  } catch (error) {
+    if (error instanceof FileNotFoundError || error instanceof InvalidArgumentError) return null;
+    throw error;
+  }
+}
