@@ -1,6 +1,7 @@
 import { Command, CommanderError } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
-import { explained, hasCode, shareCallingThread } from "../sdk/index.js";
+import { explained, hasCode } from "../errors.js";
+import { shareCallingThread } from "../sdk/index.js";
 import { registerCat } from "./commands/cat.js";
 import { registerCreate } from "./commands/create.js";
 import { registerDiff } from "./commands/diff.js";

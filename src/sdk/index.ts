@@ -1,3 +1,4 @@
+// Everything that the package publishes, by name.
 export type {
   Condition,
   Labels,
@@ -6,27 +7,111 @@ export type {
   SnapshotRecord,
   SnapshotScope,
 } from "../backend/backend.js";
-export type * from "../backend/local/contract.js";
+export type {
+  ArchiveInput,
+  ArchiveOutput,
+  CheckOptions,
+  CheckReport,
+  LoadOptions,
+  ReadArchiveOptions,
+  SaveOptions,
+  SaveResult,
+  SnapshotVerifyReport,
+  TreeNode,
+} from "../backend/local/contract.js";
+export type { DoctorCheck, DoctorProblem, DoctorReport } from "../backend/local/doctor/types.js";
+export type {
+  Declarations,
+  Dependency,
+  EnsureOptions,
+  EnsureOutcome,
+  EnsurePhase,
+  EnsureResult,
+  PostinstallCommand,
+  Profile,
+  ProfileFile,
+  ProfileSource,
+  ProfileStatus,
+  PullPolicy,
+  RebuildReason,
+  StageKind,
+  StatusOptions,
+} from "../profile/types.js";
+export type { PullOptions, PushOptions, PushResult } from "../remote/types.js";
 export { UnrecordedError } from "../backend/local/errors.js";
 export { PruneIncompleteError } from "../backend/local/prune/errors.js";
 export type { PruneDecision, PruneOptions } from "../backend/local/prune/types.js";
-export * from "../errors.js";
+export {
+  explained,
+  hasCode,
+  ConfigError,
+  FileNotFoundError,
+  ForeignFilesError,
+  ImageNotFoundError,
+  InvalidArgumentError,
+  LimitExceededError,
+  MsbsnapError,
+  NotFoundError,
+  SandboxNotFoundError,
+  SandboxRunningError,
+  SnapshotAlreadyExistsError,
+  SnapshotHasChildrenError,
+  SnapshotIntegrityError,
+  SnapshotNotFoundError,
+  SnapshotPinnedError,
+  SourceChangedError,
+  StorageError,
+  UnsupportedError,
+} from "../errors.js";
 export type { OperationOptions, Progress } from "../progress.js";
 export { type DefaultBackend, setDefaultBackend } from "../backend/choice.js";
 export { CloudAuthError, CloudError } from "../backend/cloud/errors.js";
 export { RuntimeMissingError } from "../msb/runtime-errors.js";
 export { Sandbox } from "./sandbox.js";
 export type { SandboxBuilder, SandboxHandle, SandboxPage } from "./sandbox-types.js";
-export * from "./contents.js";
-export * from "./doctor.js";
-export * from "./profiles.js";
-export * from "./remotes.js";
-export * from "./workspaces.js";
+export {
+  diffSnapshots,
+  type FileChange,
+  type FileEntry,
+  type FileType,
+  type ImageIdentity,
+  listFiles,
+  type ListFilesOptions,
+  readFile,
+} from "./contents.js";
+export { doctor } from "./doctor.js";
+export { BootFailedError, BuildFailedError, ensure, profileStatus, readBuildLog, StateError } from "./profiles.js";
+export { LeaseLostError, pull, push, RemoteError } from "./remotes.js";
+export {
+  type AgentInstructions,
+  type Checkout,
+  InvalidWorkspaceError,
+  type RepoProvider,
+  type RevisionOptions,
+  StaleRevisionError,
+  Workspace,
+  WorkspaceNameTakenError,
+  WorkspaceNotFoundError,
+  type WorkspaceRecipe,
+  type WorkspaceRecord,
+  type WorkspaceRepo,
+  type WorkspaceSnapshot,
+} from "./workspaces.js";
 export { SnapshotBuilder } from "./builder.js";
 export { SnapshotHandle } from "./handle.js";
 export { pinSnapshot, renameSnapshot, unpinSnapshot } from "./naming.js";
 export { type RemoveResult, removeSnapshots } from "./remove.js";
-export * from "./save.js";
+export { saveArchive, type SaveOpts } from "./save.js";
 export { Snapshot } from "./snapshot.js";
-export * from "./store.js";
+export {
+  checkSnapshot,
+  checkStore,
+  inspectFolder,
+  inspectSnapshot,
+  pruneSnapshots,
+  shareCallingThread,
+  snapshotTree,
+  type StoreCheck,
+  type Subject,
+} from "./store.js";
 export type { SnapshotRef } from "./target.js";

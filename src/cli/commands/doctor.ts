@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { doctor, type DoctorReport } from "../../sdk/doctor.js";
+import { doctor, type DoctorReport } from "../../sdk/index.js";
 import { EXIT, exitWith } from "../exit.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { table } from "../text.js";

@@ -28,7 +28,7 @@ async function inspect(reference: string, options: Options): Promise<void> {
   const report = options.verify ? await checkSnapshot(subject, settings) : undefined;
   const record = report?.snapshot ?? (await inspectSnapshot(subject, settings));
   const rows = [
-    ...(record.digest ? describe(record) : [["Path:", record.reference]]),
+    ...(record.digest ? rowsOf(record) : [["Path:", record.reference]]),
     ...(record.archiveDigest ? [["Archive Digest:", record.archiveDigest]] : []),
     ...(record.notes ?? []).map((text) => ["Archive:", text]),
     ...(report ? [["Verification:", report.status === "verified" ? "verified" : "no hash was recorded"]] : []),
@@ -42,7 +42,7 @@ async function inspect(reference: string, options: Options): Promise<void> {
   exitWith(record.condition === "damaged" ? EXIT.damaged : EXIT.failed);
 }
 
-function describe(record: SnapshotRecord): string[][] {
+function rowsOf(record: SnapshotRecord): string[][] {
   return [
     ["Name:", record.name ?? "-"],
     ["Digest:", record.digest],
