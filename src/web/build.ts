@@ -21,7 +21,7 @@ export class Build {
       ...options,
       signal,
       onLog: (line) => this.#say(line),
-      onPhase: (phase) => describe(phase).forEach((line) => this.#say(line)),
+      onPhase: (phase) => phaseLines(phase).forEach((line) => this.#say(line)),
     }).then(
       () => this.#finish("succeeded", null),
       (error) => (signal.aborted ? this.#finish("cancelled", null) : this.#finish("failed", reported(error, signal))),
@@ -67,7 +67,7 @@ export class Build {
   }
 }
 
-function describe(event: EnsurePhase): string[] {
+function phaseLines(event: EnsurePhase): string[] {
   if (event.phase === "cache_hit") return [`The ${event.stage}'s snapshot is fresh`];
   if (event.phase === "waiting_for_lock") return [`Waiting for the build by ${event.holder}`];
   return event.phase === "building_snapshot" ? [`Building the ${event.stage}'s snapshot`] : [];

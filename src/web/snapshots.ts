@@ -31,32 +31,37 @@ export function snapshotRoutes(downloads: Downloads): Hono<Env> {
       return c.json({ snapshots });
     })
     .get("/:ref", takesQuery(), async (c) => {
-      const snapshot = await named(c);
+      const snapshot = await requestedSnapshot(c);
       return c.json({ id: idOf(snapshot), ...snapshot.toJSON() });
     })
     .get("/:ref/files", takesQuery("path"), async (c) => {
-      const files = await listFiles(await named(c), c.req.query("path"), { depth: 1, signal: c.var.signal });
+      const files = await listFiles(await requestedSnapshot(c), c.req.query("path"), {
+        depth: 1,
+        signal: c.var.signal,
+      });
       return c.json({ files: files.map(fileJson) });
     })
-    .get("/:ref/file", takesQuery("path"), async (c) => sendFile(c, await named(c), c.req.query("path") ?? ""))
+    .get("/:ref/file", takesQuery("path"), async (c) =>
+      sendFile(c, await requestedSnapshot(c), c.req.query("path") ?? ""),
+    )
     .post("/:ref/downloads", async (c) => {
-      const [snapshot, { path }] = [await named(c), await bodyOf(c, DownloadBody)];
+      const [snapshot, { path }] = [await requestedSnapshot(c), await bodyOf(c, DownloadBody)];
       // A browser would not show why a download failed, so find that out now.
       await listFiles(snapshot, path, { depth: 1, signal: c.var.signal });
       return c.json({ url: downloads.offer(snapshot, path) }, 201);
     })
     .get("/:ref/diff", takesQuery("from"), async (c) => {
       const all = await Snapshot.list();
-      const after = pick(all, c.req.param("ref"));
+      const after = findSnapshot(all, c.req.param("ref"));
       const from = c.req.query("from") ?? after.parentDigest;
       if (from === null) throw new InvalidArgumentError("The snapshot has no parent", "Name another with ?from=REF.");
-      const before = pick(all, from);
+      const before = findSnapshot(all, from);
       return withProgress(c, async (options) => ({
         changes: (await diffSnapshots(before, after, options)).map(changeJson),
       }));
     })
     .post("/:ref/verify", takesQuery(), async (c) => {
-      const snapshot = await named(c);
+      const snapshot = await requestedSnapshot(c);
       return withProgress<CheckJson>(c, (options) => checkSnapshot(snapshot, options));
     });
 }
@@ -66,12 +71,12 @@ function idOf({ reference, digest }: Pick<SnapshotHandle, "reference" | "digest"
   return hash("sha256", reference + digest).slice(0, 16);
 }
 
-async function named(c: Context<Env, "/:ref">): Promise<SnapshotHandle> {
-  return pick(await Snapshot.list(), c.req.param("ref"));
+async function requestedSnapshot(c: Context<Env, "/:ref">): Promise<SnapshotHandle> {
+  return findSnapshot(await Snapshot.list(), c.req.param("ref"));
 }
 
 /** The SDK takes a path for a reference too. So a request's text never goes to it, and only chooses from a listing. */
-function pick(all: readonly SnapshotHandle[], ref: string): SnapshotHandle {
+function findSnapshot(all: readonly SnapshotHandle[], ref: string): SnapshotHandle {
   const matches = all.filter((each) => ref && (each.name === ref || each.digest === ref || idOf(each) === ref));
   if (new Set(matches.map((match) => match.digest)).size > 1)
     throw new InvalidArgumentError(`Several snapshots are named ${JSON.stringify(ref)}`, "Give an id or a digest.");

@@ -26,7 +26,7 @@ export function workspaceRoutes(builds: Builds): Hono<Env> {
   return new Hono<Env>()
     .get("/", takesQuery(), async (c) => c.json({ workspaces: (await Workspace.list()).map(json) }))
     .post("/", async (c) => c.json(json(await Workspace.create(recipeOf(await bodyOf(c, RecipeBody)))), 201))
-    .get("/:id", takesQuery(), async (c) => c.json(json(await named(c))))
+    .get("/:id", takesQuery(), async (c) => c.json(json(await requestedWorkspace(c))))
     .put("/:id", async (c) => {
       const body = await bodyOf(c, RecipeBody);
       return c.json(json(await Workspace.update(c.req.param("id"), recipeOf(body), { revision: body.revision })));
@@ -36,7 +36,7 @@ export function workspaceRoutes(builds: Builds): Hono<Env> {
       return c.json({ deleted: true });
     })
     .get("/:id/status", takesQuery(), async (c) => {
-      const status: StatusJson = await profileStatus(builds.profile, { workspace: (await named(c)).id });
+      const status: StatusJson = await profileStatus(builds.profile, { workspace: (await requestedWorkspace(c)).id });
       return c.json(status);
     })
     .get("/:id/instructions", takesQuery(), async (c) => {
@@ -45,24 +45,24 @@ export function workspaceRoutes(builds: Builds): Hono<Env> {
     })
     .post("/:id/build", async (c) => {
       const { force } = await bodyOf(c, BuildBody);
-      return c.json(builds.start(await named(c), force).status, 202);
+      return c.json(builds.start(await requestedWorkspace(c), force).status, 202);
     })
     .delete("/:id/build", takesQuery(), async (c) => {
-      const build = builds.latest(await named(c));
+      const build = builds.latest(await requestedWorkspace(c));
       if (!build)
         throw new RequestError(404, "not_found", "This server has started no build of it", "Start one first.");
       await build.cancel();
       return c.json(build.status);
     })
     .get("/:id/log", takesQuery(), async (c) => {
-      const workspace = await named(c);
+      const workspace = await requestedWorkspace(c);
       const build = builds.latest(workspace);
       if (build) return streamed(c, build.follow(c.var.signal), TEXT);
       return c.text((await readBuildLog(builds.profile, { workspace: workspace.id })) ?? "");
     });
 }
 
-function named(c: Context<Env, "/:id">): Promise<WorkspaceRecord> {
+function requestedWorkspace(c: Context<Env, "/:id">): Promise<WorkspaceRecord> {
   return Workspace.get(c.req.param("id"));
 }
 

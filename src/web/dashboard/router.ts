@@ -1,7 +1,7 @@
 import { useEffect } from "preact/hooks";
-import { Store } from "./store.js";
+import { Observable } from "./observable.js";
 
-export const address = new Store(new URL(location.href));
+export const address = new Observable(new URL(location.href));
 
 export function navigate(href: string, how: "pushState" | "replaceState" = "pushState"): void {
   if (new URL(href, location.href).href !== location.href) history[how](null, "", href);

@@ -1,9 +1,9 @@
 // The token stays in this tab's session storage. A cookie would go to every other server on this machine.
-import { Store } from "./store.js";
+import { Observable } from "./observable.js";
 
 const KEY = "token";
 
-export const token = new Store(sessionStorage.getItem(KEY));
+export const token = new Observable(sessionStorage.getItem(KEY));
 export let wasRefused = false;
 
 export function setToken(value: string): void {

@@ -73,7 +73,7 @@ describe("the token", () => {
 });
 
 describe("snapshots", () => {
-  test("manifest, files, changes and a download, with a guest's markup shown as text", async () => {
+  test("descriptor, files, changes and a download, with a guest's markup shown as text", async () => {
     const big = noise(40 * MiB);
     const base = await snapshotWith("base", { "etc/conf": "one", "etc/old": "old" });
     const files = { "etc/conf": MARKUP, [`etc/${MARKUP}`]: "", "it's 100% ü.bin": big };

@@ -7,11 +7,11 @@ import { useTitle } from "../router.js";
 import { Changes } from "./changes.js";
 import { Files } from "./files.js";
 import { Graph } from "./graph.js";
-import { Manifest } from "./manifest.js";
+import { Descriptor } from "./descriptor.js";
 import { hrefOf, titleOf } from "./names.js";
 import { Verify } from "./verify.js";
 
-const TABS = { "": "Manifest", files: "Files", changes: "Changes" };
+const TABS = { "": "Descriptor", files: "Files", changes: "Changes" };
 
 interface Props {
   /** An id or a digest. */
@@ -65,7 +65,7 @@ function NoneOpen({ wanted }: { wanted: boolean }): VNode {
     </Empty>
   ) : (
     <Empty title="Choose a snapshot">
-      <p>See its manifest, its files and what changed since its parent.</p>
+      <p>See its descriptor, its files and what changed since its parent.</p>
       <p>
         <kbd>↑</kbd> <kbd>↓</kbd> move, <kbd>Enter</kbd> opens, <kbd>/</kbd> filters
       </p>
@@ -96,7 +96,7 @@ function Detail(props: { snapshot: SnapshotJson; all: SnapshotJson[]; tab: strin
       ) : tab === "changes" && !snapshot.damage ? (
         <Changes snapshot={snapshot} parent={parent} />
       ) : (
-        <Manifest snapshot={snapshot} parent={parent} />
+        <Descriptor snapshot={snapshot} parent={parent} />
       )}
     </>
   );

@@ -4,7 +4,7 @@ import type { SnapshotJson } from "../../contract.js";
 import { Badge, Code, Facts, localTime } from "../parts.js";
 import { hrefOf, titleOf } from "./names.js";
 
-export function Manifest({ snapshot, parent }: { snapshot: SnapshotJson; parent: SnapshotJson | undefined }): VNode {
+export function Descriptor({ snapshot, parent }: { snapshot: SnapshotJson; parent: SnapshotJson | undefined }): VNode {
   const { integrity, labels, sizeBytes } = snapshot;
   const path = ["Path", <Code text={snapshot.reference} />] as const;
   if (!snapshot.digest) return <Facts rows={[path]} />;
@@ -23,7 +23,7 @@ export function Manifest({ snapshot, parent }: { snapshot: SnapshotJson; parent:
           ["Source sandbox", snapshot.sourceSandbox],
           ["Allocated", formatBytes(snapshot.allocatedBytes)],
           ["Disk", sizeBytes !== null && `${formatBytes(sizeBytes)}, ${snapshot.format}, ${snapshot.fstype}`],
-          ["Layout", `msb ${snapshot.generation}, ${snapshot.scope} scope`],
+          ["Generation", `msb ${snapshot.generation}, ${snapshot.scope} scope`],
           ["Image", snapshot.imageRef],
           ["Image manifest", <Code text={snapshot.imageManifestDigest} />],
           ["Digest", <Code text={snapshot.digest} />],

@@ -1,7 +1,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 
 /** A value that lives outside any component. */
-export class Store<Value> {
+export class Observable<Value> {
   readonly #watchers = new Set<(value: Value) => void>();
 
   constructor(public value: Value) {}
