@@ -30,11 +30,11 @@ export async function printListing<Item>(
     }
     yield session.json ? "\n]\n" : "\n";
   }
-  await pour(pieces(), session);
+  await copyToStdout(pieces(), session);
 }
 
 /** Copies `source` to stdout at the pace of whatever reads it. */
-export async function pour(
+export async function copyToStdout(
   source: Iterable<string> | AsyncIterable<string | Buffer>,
   { signal }: Session,
 ): Promise<void> {
@@ -62,7 +62,7 @@ export function entryJson(entry: FileEntry): object {
 }
 
 /** The path, marked with what it is. */
-export function describePath({ path, type, target, opaque }: FileEntry): string {
+export function markedPath({ path, type, target, opaque }: FileEntry): string {
   if (type === "directory") return `${path === "/" ? "" : path}/${opaque ? " (opaque: hides the image's files)" : ""}`;
   if (type === "whiteout") return `${path} (deleted from the image)`;
   return target === null ? path : `${path} -> ${target}`;

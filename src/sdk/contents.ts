@@ -28,8 +28,8 @@ export async function listFiles(
   checkPath(path);
   if (depth !== Infinity && !(Number.isInteger(depth) && depth >= 1))
     throw new InvalidArgumentError(`${depth} is not a depth`, "Give a whole number, 1 or more.");
-  const { listLayer } = await import("../guestfs/overlay/list.js");
-  return withDiskOf("files", snapshot, (disk) => listLayer(disk, path, depth, signal));
+  const { listTree } = await import("../guestfs/overlay/list.js");
+  return withDiskOf("files", snapshot, (disk) => listTree(disk, path, depth, signal));
 }
 
 /**
@@ -53,11 +53,11 @@ export async function diffSnapshots(
   options: OperationOptions = {},
 ): Promise<FileChange[]> {
   checkOptions(options, {});
-  const { diffLayers } = await import("../guestfs/overlay/diff.js");
+  const { diffTrees } = await import("../guestfs/overlay/diff.js");
   return withDiskOf("diff", before, (a, first) =>
     withDiskOf("diff", after, (b, second) => {
       const images = { before: imageOf(first), after: imageOf(second) };
-      return diffLayers(a, b, options, images.before.digest === images.after.digest ? undefined : images);
+      return diffTrees(a, b, options, images.before.digest === images.after.digest ? undefined : images);
     }),
   );
 }

@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { decompress } from "./zstd.js";
-import { diffLayers } from "../../src/guestfs/overlay/diff.js";
-import { listLayer } from "../../src/guestfs/overlay/list.js";
+import { diffTrees } from "../../src/guestfs/overlay/diff.js";
+import { listTree } from "../../src/guestfs/overlay/list.js";
 import { chunksOf, openFile } from "../../src/guestfs/overlay/read.js";
 import { findUnused } from "../../src/guestfs/ext4/unused.js";
 import type { DiskReader, Extent } from "../../src/disk/extents.js";
@@ -43,8 +43,8 @@ export async function provenUnused(file: string): Promise<Extent[]> {
   return result.unused;
 }
 
-export const list = (disk: DiskReader, path = "/") => listLayer(disk, path, Infinity);
-export const diff = (a: DiskReader, b: DiskReader) => diffLayers(a, b, {});
+export const list = (disk: DiskReader, path = "/") => listTree(disk, path, Infinity);
+export const diff = (a: DiskReader, b: DiskReader) => diffTrees(a, b, {});
 
 export async function cat(disk: DiskReader, path: string) {
   const chunks = [];

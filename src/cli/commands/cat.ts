@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
 import type { Command } from "commander";
 import { readFile } from "../../sdk/index.js";
-import { pour } from "../listing.js";
+import { copyToStdout } from "../listing.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { printable } from "../text.js";
 
@@ -15,7 +15,7 @@ export function registerCat(program: Command): void {
     const file = await readFile(ref, path, { signal: session.signal });
     // A failure is picked up when the stream is next read.
     file.on("error", () => {});
-    await pour(session.json ? asJson(file, path) : process.stdout.isTTY ? asText(file) : file, session);
+    await copyToStdout(session.json ? asJson(file, path) : process.stdout.isTTY ? asText(file) : file, session);
   });
 }
 

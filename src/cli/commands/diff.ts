@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { diffSnapshots, type FileChange, type FileEntry } from "../../sdk/index.js";
-import { describePath, entryJson, printListing, sizeCell, sizeColumn } from "../listing.js";
+import { markedPath, entryJson, printListing, sizeCell, sizeColumn } from "../listing.js";
 import { defineCommand, sessionFor } from "../session.js";
 
 export function registerDiff(program: Command): void {
@@ -25,7 +25,7 @@ function changeJson({ path, change, before, after, images }: FileChange): object
 
 function line({ path, change, before, after, images }: FileChange): string {
   const entry = after ?? before;
-  const what = images ? `${path} (${imagesText(images)})` : entry ? describePath(entry) : path;
+  const what = images ? `${path} (${imagesText(images)})` : entry ? markedPath(entry) : path;
   return [change.padEnd("changed".length), size(before), size(after), what].join("  ");
 }
 

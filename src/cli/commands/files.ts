@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { type FileEntry, type FileType, listFiles } from "../../sdk/index.js";
 import { wholeNumber } from "../arguments.js";
-import { describePath, entryJson, printListing, remembered, sizeCell, sizeColumn } from "../listing.js";
+import { markedPath, entryJson, printListing, remembered, sizeCell, sizeColumn } from "../listing.js";
 import { defineCommand, sessionFor } from "../session.js";
 
 const TYPE_LETTERS: Record<FileType, string> = {
@@ -53,6 +53,6 @@ function line(entry: FileEntry): string {
     sizeCell(entry.sizeBytes),
     sizeCell(entry.allocatedBytes),
     minuteCell(Math.floor(entry.modifiedAt.getTime() / MINUTE)),
-    describePath(entry),
+    markedPath(entry),
   ].join("  ");
 }

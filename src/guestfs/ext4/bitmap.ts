@@ -1,6 +1,6 @@
 import { appendExtent, type Extent } from "../../disk/extents.js";
 import { crc } from "./checksum.js";
-import { FilesystemDamagedError } from "./problems.js";
+import { FilesystemDamagedError } from "../problems.js";
 import type { Group, Volume } from "./volume.js";
 
 export async function readBlockBitmap(volume: Volume, group: Group): Promise<Buffer> {

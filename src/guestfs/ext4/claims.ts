@@ -1,7 +1,7 @@
 import { endOf, type Extent, firstEndingAfter, touches, unite } from "../../disk/extents.js";
 import { BlockMap, type ExtentVisitor, visitSmallMap } from "./block-map.js";
 import { Inode, viewOf } from "./inode.js";
-import { FilesystemDamagedError } from "./problems.js";
+import { FilesystemDamagedError } from "../problems.js";
 import type { Group, Volume } from "./volume.js";
 
 /** It maps only the blocks reserved for descriptors, which are never dropped. */
@@ -34,13 +34,13 @@ export async function checkClaims(
     if (offset + length > kept.to) throw new FilesystemDamagedError("a file uses blocks that are marked as free");
   };
   const visitorFor =
-    ({ number }: Inode): ExtentVisitor =>
+    ({ id }: Inode): ExtentVisitor =>
     (_position, block, count, written) => {
       if (written) return claim(block * blockSize, count * blockSize);
       const extent = volume.blocks(block, count);
       if (!touches(allocated, extent)) return;
       reserved.push(extent);
-      reservers.add(number);
+      reservers.add(id);
     };
 
   /** Checks the inodes whose maps are small, and gives the others. */
@@ -48,7 +48,7 @@ export async function checkClaims(
     const large: Inode[] = [];
     for (let index = 0; index < group.inodesEverUsed; index++) {
       const inode = new Inode(volume, group.number * inodesPerGroup + index + 1, table, index * inodeSize);
-      if (inode.links === 0 || inode.number === journalInode || inode.number === RESIZE_INODE) continue;
+      if (inode.links === 0 || inode.id === journalInode || inode.id === RESIZE_INODE) continue;
       if (inode.xattrBlock !== 0) claim(inode.xattrBlock * blockSize, blockSize);
       if (!visitSmallMap(inode, visitorFor(inode))) large.push(inode);
     }

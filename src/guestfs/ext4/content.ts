@@ -1,16 +1,13 @@
-import { clip, type DiskReader, type Extent } from "../../disk/extents.js";
+import { clip } from "../../disk/extents.js";
 import { BlockMap } from "./block-map.js";
 import type { Inode } from "./inode.js";
-import { decodePath } from "./names.js";
+import type { Content } from "../node.js";
 import { INLINE_DATA, readXattrs } from "./xattrs.js";
-
-export interface Content extends DiskReader {
-  /** The parts that are stored. The rest reads as zeros. */
-  readonly stored: readonly Extent[];
-}
 
 /** The bytes of a file, a directory or a symlink. */
 export async function openContent(inode: Inode): Promise<Content> {
+  if (inode.kind === "symlink" && (inode.size === 0 || inode.size > inode.volume.superblock.blockSize))
+    throw inode.damaged("is a malformed symlink");
   const whole = { offset: 0, length: inode.size };
   if (inode.hasBlocks) {
     const map = await BlockMap.read(inode);
@@ -23,11 +20,4 @@ export async function openContent(inode: Inode): Promise<Content> {
     stored: clip([{ offset: 0, length: bytes.length }], whole),
     read: async (target, offset) => void bytes.subarray(offset).copy(target.fill(0)),
   };
-}
-
-export async function readLink(inode: Inode): Promise<string> {
-  if (inode.size === 0 || inode.size > inode.volume.superblock.blockSize) throw inode.damaged("is a malformed symlink");
-  const target = Buffer.allocUnsafe(inode.size);
-  await (await openContent(inode)).read(target, 0);
-  return decodePath(target);
 }

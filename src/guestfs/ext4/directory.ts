@@ -1,16 +1,12 @@
 import { endOf } from "../../disk/extents.js";
 import { openContent } from "./content.js";
 import type { Inode } from "./inode.js";
-import { decodeName } from "./names.js";
+import { decodeName } from "../names.js";
+import type { DirectoryEntry } from "../node.js";
 
 const HEADER_SIZE = 8;
 /** A block of names ends with an empty entry that holds its checksum. */
 const TAIL_SIZE = 12;
-
-export interface DirectoryEntry {
-  readonly name: string;
-  readonly inode: number;
-}
 
 /** A directory's entries without `.` and `..`, in no order. */
 export async function readDirectory(inode: Inode): Promise<DirectoryEntry[]> {
@@ -53,7 +49,7 @@ function addEntries(inode: Inode, block: Buffer, names: Map<string, DirectoryEnt
     const nameEnd = at + HEADER_SIZE + block.readUInt8(at + 6);
     const name = decodeName(block, at + HEADER_SIZE, nameEnd);
     if (nameEnd > at + length || name === "" || name.includes("/") || names.has(name)) throw malformed(inode);
-    if (name !== "." && name !== "..") names.set(name, { name, inode: number });
+    if (name !== "." && name !== "..") names.set(name, { name, id: number });
   }
 }
 

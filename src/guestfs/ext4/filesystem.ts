@@ -1,16 +1,53 @@
 import type { DiskReader } from "../../disk/extents.js";
+import { Pace } from "../../pacer.js";
+import type { Content, DirectoryEntry, FsNode } from "../node.js";
 import { cached } from "./cache.js";
+import { openContent } from "./content.js";
+import { readDirectory } from "./directory.js";
 import { Inode } from "./inode.js";
 import { recover } from "./journal.js";
-import { Pace } from "../../pacer.js";
 import { Volume } from "./volume.js";
+import { INLINE_DATA, readXattrs } from "./xattrs.js";
 
 const ROOT_INODE = 2;
 
 /** The root directory of the filesystem, as a guest would find it after recovery. */
-export async function openRoot(disk: DiskReader, signal?: AbortSignal): Promise<Inode> {
+export async function openExt4(disk: DiskReader, signal?: AbortSignal): Promise<FsNode & Inode> {
   const { volume } = await recover(await Volume.open(cached(disk), new Pace(signal)));
-  const root = await Inode.read(volume, ROOT_INODE);
+  const root = Ext4Node.of(await Inode.read(volume, ROOT_INODE));
   if (root.kind !== "directory") throw root.damaged("is the root, but not a directory");
   return root;
+}
+
+/** How many bytes the files and the filesystem's own tables take. */
+export async function bytesInUse({ volume }: Inode): Promise<number> {
+  let blocks = volume.superblock.blockCount;
+  await volume.eachGroup((group) => (blocks -= group.freeBlocks));
+  return blocks * volume.superblock.blockSize;
+}
+
+class Ext4Node extends Inode implements FsNode {
+  static of({ volume, id, table, start }: Inode): Ext4Node {
+    return new Ext4Node(volume, id, table, start);
+  }
+
+  async xattrs(): Promise<Map<string, Buffer>> {
+    const xattrs = await readXattrs(this);
+    xattrs.delete(INLINE_DATA);
+    return xattrs;
+  }
+
+  content(): Promise<Content> {
+    return openContent(this);
+  }
+
+  entries(): Promise<DirectoryEntry[]> {
+    return readDirectory(this);
+  }
+
+  async open(entries: readonly DirectoryEntry[]): Promise<FsNode[]> {
+    const ids = entries.map(({ id }) => id);
+    const inodes = await Inode.readAll(this.volume, ids);
+    return ids.map((id) => Ext4Node.of(inodes.get(id) as Inode));
+  }
 }

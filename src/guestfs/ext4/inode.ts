@@ -1,5 +1,6 @@
 import { crc, crcWord } from "./checksum.js";
-import { FilesystemDamagedError } from "./problems.js";
+import type { NodeKind } from "../node.js";
+import { FilesystemDamagedError } from "../problems.js";
 import type { Volume } from "./volume.js";
 
 /** The size of an inode before the fields that ext4 added. */
@@ -10,7 +11,7 @@ const NEAR = 4;
 const BATCH = 1024;
 
 /** By the top four bits of the mode. */
-const KINDS: Readonly<Record<number, InodeKind>> = {
+const KINDS: Readonly<Record<number, NodeKind>> = {
   0x1: "fifo",
   0x2: "character-device",
   0x4: "directory",
@@ -19,7 +20,6 @@ const KINDS: Readonly<Record<number, InodeKind>> = {
   0xa: "symlink",
   0xc: "socket",
 };
-export type InodeKind = "file" | "directory" | "symlink" | "character-device" | "block-device" | "fifo" | "socket";
 
 const FLAGS = { indexed: 0x1000, countsWholeBlocks: 0x40000, extents: 0x80000, inlineData: 0x10000000 };
 
@@ -37,7 +37,7 @@ type Expected = "in use" | "may be deleted";
 export class Inode {
   constructor(
     readonly volume: Volume,
-    readonly number: number,
+    readonly id: number,
     readonly table: DataView,
     readonly start: number,
   ) {}
@@ -77,7 +77,7 @@ export class Inode {
     return inodes;
   }
 
-  get kind(): InodeKind {
+  get kind(): NodeKind {
     const kind = KINDS[this.#u16(0x0) >>> 12];
     if (!kind) throw this.damaged("is of no known type");
     return kind;
@@ -153,7 +153,7 @@ export class Inode {
   /** What the checksums of this inode and its blocks start from. Null when the filesystem has none. */
   get checksumSeed(): number | null {
     const { checksumSeed } = this.volume.superblock;
-    return checksumSeed === null ? null : crcWord(crcWord(checksumSeed, this.number), this.#u32(0x64));
+    return checksumSeed === null ? null : crcWord(crcWord(checksumSeed, this.id), this.#u32(0x64));
   }
 
   has(flag: keyof typeof FLAGS): boolean {
@@ -161,7 +161,7 @@ export class Inode {
   }
 
   damaged(problem: string): FilesystemDamagedError {
-    return new FilesystemDamagedError(`inode ${this.number} ${problem}`);
+    return new FilesystemDamagedError(`inode ${this.id} ${problem}`);
   }
 
   /** Checks one of this inode's blocks against the checksum at `field`, which covers its first `covered` bytes. */

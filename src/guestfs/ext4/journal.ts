@@ -3,7 +3,7 @@ import { BlockMap } from "./block-map.js";
 import { crc, crcAround, FIRST_SEED } from "./checksum.js";
 import { JOURNAL as FEATURES, unknownFeatures } from "./features.js";
 import { Inode } from "./inode.js";
-import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.js";
+import { FilesystemDamagedError, FilesystemUnsupportedError } from "../problems.js";
 import { Volume } from "./volume.js";
 
 // Unlike the rest of ext4, the journal is big-endian.

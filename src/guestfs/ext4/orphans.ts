@@ -2,7 +2,7 @@ import { clip, type Extent, unite } from "../../disk/extents.js";
 import { BlockMap } from "./block-map.js";
 import { openContent } from "./content.js";
 import { Inode } from "./inode.js";
-import { FilesystemDamagedError } from "./problems.js";
+import { FilesystemDamagedError } from "../problems.js";
 import type { Volume } from "./volume.js";
 
 /** A block of the orphan file ends with a magic number and a checksum. */

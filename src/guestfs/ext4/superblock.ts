@@ -2,7 +2,7 @@ import type { DiskReader } from "../../disk/extents.js";
 import { OTHER_CONTENTS, recognise } from "../../disk/signatures.js";
 import { crc, FIRST_SEED } from "./checksum.js";
 import { COMPATIBLE, INCOMPATIBLE, READ_ONLY_COMPATIBLE, unknownFeatures } from "./features.js";
-import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.js";
+import { FilesystemDamagedError, FilesystemUnsupportedError } from "../problems.js";
 
 export const SUPERBLOCK_OFFSET = 1024;
 const SUPERBLOCK_SIZE = 1024;

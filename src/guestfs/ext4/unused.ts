@@ -15,7 +15,7 @@ import { checkClaims } from "./claims.js";
 import { recover } from "./journal.js";
 import { orphanedData } from "./orphans.js";
 import { Pace } from "../../pacer.js";
-import { FilesystemDamagedError, FilesystemUnsupportedError } from "./problems.js";
+import { FilesystemDamagedError, FilesystemUnsupportedError } from "../problems.js";
 import { notRead, type Superblock } from "./superblock.js";
 import { type Group, Volume } from "./volume.js";
 

@@ -1,7 +1,7 @@
 import type { DiskReader, Extent } from "../../disk/extents.js";
 import { crcAround, crcWord } from "./checksum.js";
 import type { Pace } from "../../pacer.js";
-import { FilesystemDamagedError } from "./problems.js";
+import { FilesystemDamagedError } from "../problems.js";
 import { readSuperblock, type Superblock, SUPERBLOCK_OFFSET } from "./superblock.js";
 
 const NO_INODE_TABLE = 0x1;

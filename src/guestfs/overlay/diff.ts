@@ -1,13 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { openContent } from "../ext4/content.js";
-import type { Inode } from "../ext4/inode.js";
-import { INLINE_DATA, readXattrs } from "../ext4/xattrs.js";
+import type { FsNode } from "../node.js";
 import { type DiskReader, endOf, unite } from "../../disk/extents.js";
 import { meter, type OperationOptions } from "../../progress.js";
 import type { FileChange, FileEntry } from "./entry.js";
-import { childPath, isOpaque, openLayer, OVERLAY, typeOf } from "./upper.js";
+import { childPath, isOpaque, openUpper, OVERLAY, typeOf } from "./upper.js";
 import { CHUNK } from "./read.js";
-import { byName, type Child, describe, Walk } from "./walk.js";
+import { byName, type Child, toFileEntry, Walk } from "./walk.js";
 
 /** The records of overlayfs that change what the guest sees. The others are its bookkeeping. */
 const VISIBLE_RECORDS = new Set(["opaque", "redirect", "metacopy"].map((name) => OVERLAY + name));
@@ -15,74 +13,70 @@ const VISIBLE_RECORDS = new Set(["opaque", "redirect", "metacopy"].map((name) =>
 /** One snapshot's view of a path. */
 interface Side {
   readonly walk: Walk;
-  /** What the layer has there. A whiteout counts as nothing. */
-  readonly inode: Inode | undefined;
+  /** What the upper has there. A whiteout counts as nothing. */
+  readonly node: FsNode | undefined;
   /** Whether the image shows through at this path, if it has anything there. */
   readonly image: boolean;
 }
 
 /** How the guest's files differ between two disks, in the order of a listing. `images` is for two that differ. */
-export async function diffLayers(
+export async function diffTrees(
   a: DiskReader,
   b: DiskReader,
   options: OperationOptions,
   images?: FileChange["images"],
 ): Promise<FileChange[]> {
-  const [first, second] = [await openLayer(a, options.signal), await openLayer(b, options.signal)];
-  const { volume } = second.inode;
-  let inUse = volume.superblock.blockCount;
-  await volume.eachGroup((group) => (inUse -= group.freeBlocks));
-  const advance = meter(options, "comparing", inUse * volume.superblock.blockSize);
+  const [first, second] = [await openUpper(a, options.signal), await openUpper(b, options.signal)];
+  const { volume } = second.node;
+  const advance = meter(options, "comparing", await second.bytesInUse());
   const buffers = [Buffer.allocUnsafe(CHUNK), Buffer.allocUnsafe(CHUNK)] as const;
   const changes: FileChange[] = [];
 
   const compare = async (path: string, from: Side, to: Side, depth: number): Promise<void> => {
     if (volume.pace.due) await volume.pace.rest();
     const change =
-      from.inode && to.inode
-        ? !(await same(from.inode, to.inode, buffers, advance)) && "changed"
-        : appearance(from, to);
+      from.node && to.node ? !(await same(from.node, to.node, buffers, advance)) && "changed" : appearance(from, to);
     if (change) changes.push({ path, change, before: await entryOf(path, from), after: await entryOf(path, to) });
-    if (from.inode?.kind !== "directory" && to.inode?.kind !== "directory") return;
+    if (from.node?.kind !== "directory" && to.node?.kind !== "directory") return;
 
     const [left, right] = [await enter(from, depth), await enter(to, depth)];
     for (const [x, y] of pairUp(left.children, right.children))
       await compare(childPath(path, ((x ?? y) as Child).name), left.sideOf(x), right.sideOf(y), depth + 1);
   };
 
-  const top = (inode: Inode): Side => ({ walk: new Walk(), inode, image: true });
-  await compare("/", top(first.inode), top(second.inode), 1);
+  const top = (node: FsNode): Side => ({ walk: new Walk(), node, image: true });
+  await compare("/", top(first.node), top(second.node), 1);
   if (!images) return changes;
   // As a change of its own, so that no caller takes an empty list to mean that the guests see the same files.
-  const [before, after] = [await describe("/", first.inode), await describe("/", second.inode)];
+  const [before, after] = [await toFileEntry("/", first.node), await toFileEntry("/", second.node)];
   return [{ path: "/", change: "changed", before, after, images }, ...changes.filter(({ path }) => path !== "/")];
 }
 
-/** The change at a path that at most one of the layers holds. */
+/** The change at a path that at most one of the uppers holds. */
 function appearance(from: Side, to: Side): "added" | "deleted" | undefined {
-  if (from.inode || to.inode) return to.inode ? "added" : "deleted";
+  if (from.node || to.node) return to.node ? "added" : "deleted";
   // A whiteout on one side tells that the image has it.
   if (from.image !== to.image) return to.image ? "added" : "deleted";
   return undefined;
 }
 
-async function entryOf(path: string, { inode }: Side): Promise<FileEntry | null> {
-  return inode ? describe(path, inode) : null;
+async function entryOf(path: string, { node }: Side): Promise<FileEntry | null> {
+  return node ? toFileEntry(path, node) : null;
 }
 
-/** Anything in the layer covers the image at its path, except a plain directory, which merges with it. */
+/** Anything in the upper covers the image at its path, except a plain directory, which merges with it. */
 async function enter(
-  { walk, inode, image }: Side,
+  { walk, node, image }: Side,
   depth: number,
 ): Promise<{ children: Child[]; sideOf: (child: Child | undefined) => Side }> {
-  const directory = inode?.kind === "directory" ? inode : undefined;
+  const directory = node?.kind === "directory" ? node : undefined;
   const merged = image && !(directory && (await isOpaque(directory)));
   return {
     children: directory ? await walk.children(directory, depth) : [],
     sideOf: (child) => ({
       walk,
-      inode: child && typeOf(child.inode) !== "whiteout" ? child.inode : undefined,
-      image: merged && (!child || child.inode.kind === "directory"),
+      node: child && typeOf(child.node) !== "whiteout" ? child.node : undefined,
+      image: merged && (!child || child.node.kind === "directory"),
     }),
   };
 }
@@ -98,8 +92,8 @@ function* pairUp(left: readonly Child[], right: readonly Child[]): Generator<[Ch
 
 /** Times are left out: a boot rewrites files without changing them, and equal times prove nothing. */
 async function same(
-  a: Inode,
-  b: Inode,
+  a: FsNode,
+  b: FsNode,
   buffers: readonly [Buffer, Buffer],
   advance: (bytes: number) => void,
 ): Promise<boolean> {
@@ -109,7 +103,7 @@ async function same(
   if (kind !== "file" && kind !== "symlink") return !kind.endsWith("-device") || a.device === b.device;
   if (a.size !== b.size) return false;
 
-  const [first, second] = [await openContent(a), await openContent(b)];
+  const [first, second] = [await a.content(), await b.content()];
   // Holes that both have are skipped.
   for (const extent of unite(first.stored.concat(second.stored))) {
     for (let offset = extent.offset; offset < endOf(extent); offset += CHUNK) {
@@ -123,9 +117,8 @@ async function same(
   return true;
 }
 
-async function visibleXattrs(inode: Inode): Promise<Map<string, Buffer>> {
-  const xattrs = await readXattrs(inode);
-  for (const name of xattrs.keys())
-    if (name === INLINE_DATA || (name.startsWith(OVERLAY) && !VISIBLE_RECORDS.has(name))) xattrs.delete(name);
+async function visibleXattrs(node: FsNode): Promise<Map<string, Buffer>> {
+  const xattrs = await node.xattrs();
+  for (const name of xattrs.keys()) if (name.startsWith(OVERLAY) && !VISIBLE_RECORDS.has(name)) xattrs.delete(name);
   return xattrs;
 }

@@ -1,13 +1,7 @@
-export type FileType =
-  | "file"
-  | "directory"
-  | "symlink"
-  /** Marks a path of the image as deleted. */
-  | "whiteout"
-  | "character-device"
-  | "block-device"
-  | "fifo"
-  | "socket";
+import type { NodeKind } from "../node.js";
+
+/** A whiteout marks a path of the image as deleted. */
+export type FileType = NodeKind | "whiteout";
 
 export interface FileEntry {
   /** The absolute path in the guest. In a name that is not UTF-8, each byte above 127 is written `\xNN`. */
@@ -38,7 +32,7 @@ export interface FileChange {
   readonly path: string;
   readonly change: "added" | "changed" | "deleted";
   /**
-   * What each snapshot's own layer has at the path. Null where it has nothing, or only a whiteout.
+   * What each snapshot's own upper has at the path. Null where it has nothing, or only a whiteout.
    * A directory's size is not totalled here, since each change under it has a line of its own.
    */
   readonly before: FileEntry | null;

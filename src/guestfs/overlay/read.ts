@@ -1,11 +1,10 @@
 import { PassThrough, type Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { type Content, openContent } from "../ext4/content.js";
-import { readXattrs } from "../ext4/xattrs.js";
+import type { Content } from "../node.js";
 import type { DiskReader } from "../../disk/extents.js";
 import { FileNotFoundError, InvalidArgumentError } from "../../errors.js";
 import { meter, type OperationOptions } from "../../progress.js";
-import { deleted, openLayer, OVERLAY, resolve, typeOf } from "./upper.js";
+import { deleted, openUpper, OVERLAY, resolve, typeOf } from "./upper.js";
 
 export const CHUNK = 1024 * 1024;
 
@@ -38,18 +37,18 @@ export function streamFile(
 }
 
 export async function openFile(disk: DiskReader, guestPath: string, signal?: AbortSignal): Promise<Content> {
-  const { path, inode } = await resolve(await openLayer(disk, signal), guestPath, "follow");
-  const type = typeOf(inode);
+  const { path, node } = await resolve(await openUpper(disk, signal), guestPath, "follow");
+  const type = typeOf(node);
   if (type === "whiteout") throw deleted(path);
   if (type !== "file")
     throw new InvalidArgumentError(`${path} is a ${type}, not a regular file`, "Use `msbsnap files` to list it.");
   // Reading it would give zeros.
-  if ((await readXattrs(inode)).has(`${OVERLAY}metacopy`))
+  if ((await node.xattrs()).has(`${OVERLAY}metacopy`))
     throw new FileNotFoundError(
       `The snapshot's own layer holds only the attributes of ${path}`,
       "Its content comes from the image: boot the snapshot to read it.",
     );
-  return openContent(inode);
+  return node.content();
 }
 
 export async function* chunksOf(content: DiskReader, options: OperationOptions): AsyncGenerator<Buffer> {

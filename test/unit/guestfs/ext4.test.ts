@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
 import { crc, crcAround, crcWord, FIRST_SEED } from "../../../src/guestfs/ext4/checksum.js";
-import { decodeName } from "../../../src/guestfs/ext4/names.js";
+import { decodeName } from "../../../src/guestfs/names.js";
 import { Pace } from "../../../src/pacer.js";
 import { findUnused } from "../../../src/guestfs/ext4/unused.js";
 import { clip, type Extent } from "../../../src/disk/extents.js";

@@ -1,4 +1,4 @@
-import { SnapshotIntegrityError, UnsupportedError } from "../../errors.js";
+import { SnapshotIntegrityError, UnsupportedError } from "../errors.js";
 
 /** The filesystem contradicts itself or its checksums. */
 export class FilesystemDamagedError extends SnapshotIntegrityError {
