@@ -1,5 +1,5 @@
 import { type Batch, bytesOf } from "../pipeline/batch.js";
-import { writeFully } from "../pipeline/write.js";
+import { writeFully } from "../os/write.js";
 import { type Member, paddingAfter, storedSizeOf, TAR_BLOCK } from "./tar/format.js";
 import { encodeHeader } from "./tar/header.js";
 import { type Compression, Encoder } from "./zstd.js";

@@ -1,10 +1,8 @@
-import { LEAF_SIZE } from "../disk/units.js";
+import { LEAF_SIZE, MERKLE, type ShaAlgorithm } from "../disk/units.js";
 
-export const MERKLE = "msb-file-merkle-blake3-v1";
+export { MERKLE, type ShaAlgorithm };
 export const MAX_DESCRIPTOR_BYTES = 1 << 20;
 export const MAX_DISK_BYTES = 2 ** 46;
-
-export type ShaAlgorithm = "sha256" | "msb-sparse-sha256-v1";
 
 /** A hash of one file. For the Merkle algorithm, `digest` is the root. */
 export interface Integrity {

@@ -1,4 +1,11 @@
-import { InvalidArgumentError } from "../errors.js";
+import { ConfigError, InvalidArgumentError } from "../errors.js";
+import { lazy } from "../lazy.js";
+import type { Home } from "../msb/home.js";
+import type { CloudAccount } from "../msb/runtime.js";
+import type { Backend } from "./backend.js";
+
+const settings = lazy(() => import("../msb/home.js"));
+const local = lazy(() => import("./local/backend.js"));
 
 /** `url` defaults to the hosted service. `profile` names an entry of `profiles` in msb's `config.json`. */
 export type DefaultBackend =
@@ -28,7 +35,40 @@ export function setDefaultBackend(backend: DefaultBackend | null): void {
   }
 }
 
-/** @internal */
-export function programChoice(): DefaultBackend | null {
-  return chosen;
+export async function defaultBackend(): Promise<Backend> {
+  return backendAt(await defaultHomeOrAccount());
+}
+
+export async function backendAt(where: Home | CloudAccount): Promise<Backend> {
+  return "apiKey" in where
+    ? (await import("./cloud/backend.js")).cloudBackend(where)
+    : (await local()).localBackend(where);
+}
+
+/** By msb's rules: the program, `MSB_BACKEND`, `MSB_PROFILE`, `active_profile`, then local. A key alone selects nothing. */
+export async function defaultHomeOrAccount(): Promise<Home | CloudAccount> {
+  const choice = chosen ?? environmentChoice();
+  if (typeof choice === "object" && choice && !("profile" in choice)) {
+    return (await import("./cloud/account.js")).cloudAccount("setDefaultBackend()", choice.apiKey, choice.url);
+  }
+  const { MSB_API_KEY, MSB_API_URL, MSB_PROFILE } = process.env;
+  if (choice === "cloud" && MSB_API_KEY?.trim()) {
+    return (await import("./cloud/account.js")).cloudAccount("MSB_API_KEY and MSB_API_URL", MSB_API_KEY, MSB_API_URL);
+  }
+  const { home, config } = (await settings()).currentSettings();
+  if (choice === "local") return home;
+  const named = typeof choice === "object" ? choice?.profile : undefined;
+  const profile = named ?? (MSB_PROFILE?.trim() || config.active_profile?.trim() || null);
+  const account = profile === null ? null : (await import("./cloud/account.js")).profileAccount(config, profile);
+  if (account || choice === null) return account ?? home;
+  throw new ConfigError(
+    profile === null ? "MSB_BACKEND is cloud, but there is no API key" : `Profile "${profile}" is not a cloud profile`,
+    named === undefined ? "Set MSB_API_KEY, or set MSB_PROFILE to a cloud profile." : "Name one that is.",
+  );
+}
+
+function environmentChoice(): "local" | "cloud" | null {
+  const value = process.env.MSB_BACKEND?.trim().toLowerCase() || null;
+  if (value === null || value === "local" || value === "cloud") return value;
+  throw new ConfigError(`MSB_BACKEND is "${process.env.MSB_BACKEND}"`, "Set it to local or cloud, or unset it.");
 }

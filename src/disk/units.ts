@@ -3,3 +3,6 @@ export const BLOCK = 4096;
 
 /** The unit in which disks are hashed. */
 export const LEAF_SIZE = 65536;
+
+export const MERKLE = "msb-file-merkle-blake3-v1";
+export type ShaAlgorithm = "sha256" | "msb-sparse-sha256-v1";

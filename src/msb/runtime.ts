@@ -24,7 +24,7 @@ export interface CloudAccount {
 }
 
 let loaded: Runtime | undefined;
-let aim: { kind: "local" | "cloud"; place: Home | CloudAccount } | undefined;
+let aim: { kind: "local" | "cloud"; where: Home | CloudAccount } | undefined;
 
 /** Looks beside msbsnap and then, for a CLI installed elsewhere, in the current project. */
 export function loadRuntime(): Runtime {
@@ -53,10 +53,10 @@ export function loadRuntime(): Runtime {
   }
 }
 
-/** The package, working in `place`. Left to itself it would keep the first home that it saw. */
-export function runtimeAt(place: Home | CloudAccount): Runtime {
+/** The package, working in `where`. Left to itself it would keep the first home that it saw. */
+export function runtimeAt(where: Home | CloudAccount): Runtime {
   const runtime = loadRuntime();
-  const kind = "apiKey" in place ? "cloud" : "local";
+  const kind = "apiKey" in where ? "cloud" : "local";
   const current = runtime.defaultBackendKind();
   // Early releases do not say who chose. One that cannot make sense of its settings reports a cloud with no address.
   const info = runtime.defaultBackendInfo?.();
@@ -67,9 +67,9 @@ export function runtimeAt(place: Home | CloudAccount): Runtime {
       'Import setDefaultBackend from "msbsnap" instead.',
     );
   }
-  if (current !== kind || !isDeepStrictEqual(place, aim?.place)) {
-    runtime.setDefaultBackend("apiKey" in place ? { kind: "cloud", ...place } : "local");
-    aim = { kind, place };
+  if (current !== kind || !isDeepStrictEqual(where, aim?.where)) {
+    runtime.setDefaultBackend("apiKey" in where ? { kind: "cloud", ...where } : "local");
+    aim = { kind, where };
   }
   return runtime;
 }

@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { promisify } from "node:util";
 import { hasCode } from "../errors.js";
 import { handOver } from "./owner.js";
-import { syncData, writeFully } from "../pipeline/write.js";
+import { syncData, writeFully } from "./write.js";
 
 export const PRIVATE_FILE = 0o600;
 export const PRIVATE_FOLDER = 0o700;

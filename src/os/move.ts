@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import { hasCode, StorageError } from "../errors.js";
 import { PRIVATE_FILE, publish, whileSyncing } from "./durable.js";
 import { withStaging } from "./staging.js";
-import { writeFully } from "../pipeline/write.js";
+import { writeFully } from "./write.js";
 
 const CHUNK_BYTES = 1 << 20;
 

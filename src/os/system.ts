@@ -4,9 +4,9 @@ import { constants as osConstants } from "node:os";
 import { getSystemErrorMap } from "node:util";
 import type Koffi from "koffi";
 import { loadKoffi } from "./native.js";
-import { BLOCK } from "../disk/units.js";
 
 const isMac = process.platform === "darwin";
+const HOLE_UNIT = 4096;
 const [SEEK_DATA, SEEK_HOLE] = isMac ? [4, 3] : [3, 4];
 const [LOCK_SH, LOCK_EX, LOCK_NB] = [1, 2, 4];
 const AT_FDCWD = isMac ? -2 : -100;
@@ -106,8 +106,8 @@ export function punchHole(fd: number, offset: number, length: number): void {
   if (!isMac) return void fallocate(fd, PUNCH_HOLE_KEEP_SIZE, offset, length);
   // F_PUNCHHOLE takes only whole blocks.
   const end = offset + length;
-  const first = Math.min(end, Math.ceil(offset / BLOCK) * BLOCK);
-  const last = Math.max(first, end - (end % BLOCK));
+  const first = Math.min(end, Math.ceil(offset / HOLE_UNIT) * HOLE_UNIT);
+  const last = Math.max(first, end - (end % HOLE_UNIT));
   if (first < last) fcntl(fd, F_PUNCHHOLE, "void *", BigInt64Array.of(0n, BigInt(first), BigInt(last - first)));
   const zero = (from: number, to: number): void => {
     for (let at = from; at < to;) at += writeSync(fd, new Uint8Array(to - at), 0, to - at, at);

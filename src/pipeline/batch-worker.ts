@@ -14,7 +14,8 @@ import {
 import type { Piece } from "../disk/disk.js";
 import { appendAll, type Extent } from "../disk/extents.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
-import { type Output, syncData, writeBatch } from "./write.js";
+import { syncData } from "../os/write.js";
+import { type Output, writeBatch } from "./write.js";
 import { hashLeaf, MerkleFold, type Subtree } from "./merkle.js";
 
 const SCAN_LEAVES = 16;

@@ -1,6 +1,5 @@
-import { LEAF_SIZE } from "../disk/units.js";
+import { LEAF_SIZE, MERKLE } from "../disk/units.js";
 import { blake3 } from "./blake3.js";
-import { MERKLE } from "../artifact/descriptor.js";
 
 /** The hash, in base64, of the 2^level leaves from `first` on. */
 export interface Subtree {

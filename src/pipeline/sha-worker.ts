@@ -2,7 +2,7 @@ import { createHash, type Hash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import { type Batch, bytesOf } from "./batch.js";
 import { endOf } from "../disk/extents.js";
-import type { ShaAlgorithm } from "../artifact/descriptor.js";
+import type { ShaAlgorithm } from "../disk/units.js";
 
 const ZEROS_AT_A_TIME = 4 << 20;
 

@@ -1,8 +1,6 @@
 // The writing that any thread of the pool can do.
-import { fdatasync, writeSync } from "node:fs";
-import { promisify } from "node:util";
 import { type Batch, bytesOf, isCoarse, nonZeroBlocks, type Placed } from "./batch.js";
-import { SYNC_FLUSHES_DRIVE } from "../os/system.js";
+import { writeFully } from "../os/write.js";
 
 /** A new sparse file, in a form that can cross threads. */
 export interface Output {
@@ -21,11 +19,4 @@ export function writeBatch({ fd, size, sharedFd, direct }: Output, batch: Batch,
   const unshared = runs.filter((run) => run.file?.fd !== sharedFd);
   for (const run of unshared.length === runs.length ? data : nonZeroBlocks(memory, unshared, size))
     writeFully(fd, bytesOf(memory, run), run.offset);
-}
-
-/** Gives the device a head start. It promises nothing: only the file's last sync does. */
-export const syncData: (fd: number) => Promise<void> = SYNC_FLUSHES_DRIVE ? async () => {} : promisify(fdatasync);
-
-export function writeFully(fd: number, bytes: Uint8Array, position: number): void {
-  for (let done = 0; done < bytes.length;) done += writeSync(fd, bytes, done, bytes.length - done, position + done);
 }

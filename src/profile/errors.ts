@@ -1,4 +1,4 @@
-import { InvalidArgumentError, MsbsnapError, NotFoundError } from "../errors.js";
+import { MsbsnapError } from "../errors.js";
 
 /** A step of a build failed. Nothing was captured. */
 export class BuildFailedError extends MsbsnapError {
@@ -18,21 +18,6 @@ export class BuildFailedError extends MsbsnapError {
       `Nothing was captured: correct the step and run it again.${logPath ? ` The log is ${logPath}` : ""}`,
     );
   }
-}
-
-export class InvalidWorkspaceError extends InvalidArgumentError {}
-
-export class WorkspaceNotFoundError extends NotFoundError {
-  readonly code = "workspace_not_found";
-}
-
-export class WorkspaceNameTakenError extends MsbsnapError {
-  readonly code = "workspace_name_taken";
-}
-
-/** The Workspace was edited after the caller read it. */
-export class StaleRevisionError extends MsbsnapError {
-  readonly code = "stale_revision";
 }
 
 /** A file of msbsnap's own is damaged, or is from a later release. */

@@ -3,7 +3,6 @@ import { checkOptions, type OptionKinds } from "./options.js";
 import { withBackend } from "./target.js";
 
 export { BootFailedError, BuildFailedError, StateError } from "../profile/errors.js";
-export type * from "../profile/types.js";
 
 const DEFAULT_PROFILE = "msbsnap.json";
 const STATUS_OPTIONS: OptionKinds<StatusOptions> = { workspace: "text", remote: "text" };

@@ -1,5 +1,6 @@
 import type * as Microsandbox from "microsandbox";
 import type { Backend } from "../backend/backend.js";
+import { backendAt, defaultHomeOrAccount } from "../backend/choice.js";
 import { InvalidArgumentError, SandboxNotFoundError, UnsupportedError } from "../errors.js";
 import { loadRuntime, type Runtime, runtimeAt, translated } from "../msb/runtime.js";
 import type { SandboxBuilder } from "./sandbox-types.js";
@@ -15,11 +16,10 @@ const TERMINALS = ["build", "create", "connectOrCreate", "createWithPullProgress
 export async function throughRuntime<Result>(
   call: (statics: Runtime["Sandbox"], backend: Backend) => Promise<unknown>,
 ): Promise<Result> {
-  const { backendAt, defaultPlace } = await import("../backend/choose.js");
-  const place = await defaultPlace();
+  const where = await defaultHomeOrAccount();
   return withBackend(
-    async (backend) => (await joining(call(runtimeAt(place).Sandbox, backend), backend)) as Result,
-    await backendAt(place),
+    async (backend) => (await joining(call(runtimeAt(where).Sandbox, backend), backend)) as Result,
+    await backendAt(where),
   );
 }
 

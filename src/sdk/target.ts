@@ -1,9 +1,7 @@
 import type { Backend, SnapshotRecord, Target } from "../backend/backend.js";
+import { defaultBackend } from "../backend/choice.js";
 import { explained, InvalidArgumentError } from "../errors.js";
-import { lazy } from "../lazy.js";
 import type { Home } from "../msb/home.js";
-
-const choosing = lazy(() => import("../backend/choose.js"));
 
 /** @internal What a `Snapshot` or a `SnapshotHandle` stands for. */
 export interface Binding {
@@ -30,7 +28,7 @@ export async function withBackend<Result>(
   backend?: Backend,
 ): Promise<Result> {
   try {
-    return await work(backend ?? (await (await choosing()).defaultBackend()));
+    return await work(backend ?? (await defaultBackend()));
   } catch (error) {
     throw explained(error);
   }

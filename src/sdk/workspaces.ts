@@ -1,5 +1,5 @@
 import type { Home } from "../msb/home.js";
-import type * as Store from "../workspace/workspaces.js";
+import type * as Database from "../workspace/workspaces.js";
 import type { AgentInstructions, RevisionOptions, WorkspaceRecipe, WorkspaceRecord } from "../workspace/types.js";
 import { checkArgument, checkOptions } from "./options.js";
 import { withHome } from "./target.js";
@@ -9,7 +9,7 @@ export {
   StaleRevisionError,
   WorkspaceNameTakenError,
   WorkspaceNotFoundError,
-} from "../profile/errors.js";
+} from "../workspace/errors.js";
 export type {
   AgentInstructions,
   Checkout,
@@ -27,17 +27,17 @@ export class Workspace {
 
   /** Checks the whole recipe, so it may come straight from a request. */
   static create(recipe: WorkspaceRecipe): Promise<WorkspaceRecord> {
-    return withStore((store, home) => store.createWorkspace(home, recipe));
+    return withDatabase((database, home) => database.createWorkspace(home, recipe));
   }
 
   /** In the order of their names. */
   static list(): Promise<WorkspaceRecord[]> {
-    return withStore((store, home) => store.listWorkspaces(home));
+    return withDatabase((database, home) => database.listWorkspaces(home));
   }
 
   static async get(nameOrId: string): Promise<WorkspaceRecord> {
     checkCall(nameOrId);
-    return withStore((store, home) => store.getWorkspace(home, nameOrId));
+    return withDatabase((database, home) => database.getWorkspace(home, nameOrId));
   }
 
   /** Replaces the whole recipe. The recorded snapshot is kept only if the repositories and the script are. */
@@ -47,13 +47,13 @@ export class Workspace {
     options: RevisionOptions = {},
   ): Promise<WorkspaceRecord> {
     checkCall(nameOrId, options);
-    return withStore((store, home) => store.updateWorkspace(home, nameOrId, recipe, options));
+    return withDatabase((database, home) => database.updateWorkspace(home, nameOrId, recipe, options));
   }
 
   /** Gives what was removed. Its snapshots stay. */
   static async remove(nameOrId: string, options: RevisionOptions = {}): Promise<WorkspaceRecord> {
     checkCall(nameOrId, options);
-    return withStore((store, home) => store.removeWorkspace(home, nameOrId, options));
+    return withDatabase((database, home) => database.removeWorkspace(home, nameOrId, options));
   }
 
   /** The first mebibyte of each checkout's `AGENTS.md`, from the recorded snapshot. Empty while there is none. */
@@ -70,6 +70,6 @@ function checkCall(nameOrId: string, options: RevisionOptions = {}): void {
   checkOptions(options, { revision: "number" });
 }
 
-function withStore<Result>(work: (store: typeof Store, home: Home) => Promise<Result>): Promise<Result> {
+function withDatabase<Result>(work: (database: typeof Database, home: Home) => Promise<Result>): Promise<Result> {
   return withHome("workspace", async (home) => work(await import("../workspace/workspaces.js"), home));
 }

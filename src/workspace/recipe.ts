@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { UUID } from "../artifact/names.js";
 import { orRefuse, validated } from "../json.js";
-import { InvalidWorkspaceError } from "../profile/errors.js";
+import { InvalidWorkspaceError } from "./errors.js";
 import { Text } from "../profile/spec/schema.js";
 import type { Checkout, WorkspaceRecord, WorkspaceRepo } from "./types.js";
 

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import type { Database } from "../os/sqlite.js";
 import type { Home } from "../msb/home.js";
-import { StaleRevisionError, WorkspaceNameTakenError, WorkspaceNotFoundError } from "../profile/errors.js";
+import { StaleRevisionError, WorkspaceNameTakenError, WorkspaceNotFoundError } from "./errors.js";
 import { workspacesDatabase } from "../profile/paths.js";
 import { workspaceContent } from "../profile/spec/stage.js";
 import { transact } from "./database.js";

@@ -1,28 +1,26 @@
 import { hasLabels } from "../../artifact/descriptor.js";
-import { RESTORE_HINT } from "../../artifact/parse.js";
 import { checkNewName, isPath } from "../../artifact/names.js";
 import { SnapshotIntegrityError, UnsupportedError } from "../../errors.js";
 import type { CloudAccount } from "../../msb/runtime.js";
 import type { Backend, SnapshotRecord, Target } from "../backend.js";
 import { newestFirst } from "../record.js";
 import { capture } from "./capture.js";
-import { CloudClient, PATIENCE, type Patience } from "./client.js";
+import { CloudClient, TIMEOUTS, type Timeouts } from "./client.js";
 import { findManaged, listManaged, removeManaged } from "./managed.js";
-import { recordOfReply } from "./replies.js";
+import { type Found, readReply } from "./replies.js";
 import { findOnVolume, removeFromVolume } from "./volume.js";
 
-export function cloudBackend(account: CloudAccount, patience: Patience = PATIENCE): Backend {
-  const client = (signal?: AbortSignal): CloudClient => new CloudClient(account, patience, signal);
-  const find = (target: Target): Promise<SnapshotRecord> =>
-    (isOnVolume(target) ? findOnVolume : findManaged)(client(), target);
+export function cloudBackend(account: CloudAccount, timeouts: Timeouts = TIMEOUTS): Backend {
+  const client = (signal?: AbortSignal): CloudClient => new CloudClient(account, timeouts, signal);
+  const find = (target: Target): Promise<Found> => (isOnVolume(target) ? findOnVolume : findManaged)(client(), target);
   return {
     kind: "cloud",
     async create(request) {
       checkNewName(request.name);
-      return undamaged(recordOfReply(await capture(client(request.signal), request)));
+      return undamaged(readReply(await capture(client(request.signal), request)));
     },
     open: async (target) => undamaged(await find(target)),
-    get: find,
+    get: async (target) => (await find(target)).record,
     async list({ labels = {} }) {
       return (await listManaged(client())).filter((record) => hasLabels(record.labels, labels)).toSorted(newestFirst);
     },
@@ -41,7 +39,7 @@ function isOnVolume(target: Target): boolean {
   return typeof target === "string" ? isPath(target) : target.referenceKind === "path";
 }
 
-function undamaged(record: SnapshotRecord): SnapshotRecord {
-  if (record.damage === null) return record;
-  throw new SnapshotIntegrityError(record.damage.replace(`. ${RESTORE_HINT}`, ""), RESTORE_HINT);
+function undamaged({ record, fault }: Found): SnapshotRecord {
+  if (!fault) return record;
+  throw new SnapshotIntegrityError(fault.problem, fault.hint);
 }

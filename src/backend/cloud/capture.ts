@@ -90,7 +90,7 @@ function isMalformed(error: unknown): error is CloudError {
 
 async function outcome(client: CloudClient, started: Operation, request: CreateRequest): Promise<CloudSnapshot> {
   const { signal, onProgress } = request;
-  const { pauseMs, operationMs } = client.patience;
+  const { pauseMs, operationMs } = client.timeouts;
   const what = `Capturing "${request.name}" (operation ${client.quote(started.id)})`;
   const goesOn = "The cloud may still finish it: list the snapshots before trying again.";
   const deadline = performance.now() + operationMs;

@@ -1,8 +1,7 @@
-import retry from "p-retry";
 import * as v from "valibot";
-import { pause } from "../../abort.js";
 import { isWellFormed } from "../../artifact/schemas.js";
 import { InvalidArgumentError } from "../../errors.js";
+import { withRetries } from "../../http.js";
 import { orRefuse, parseJson, validated } from "../../json.js";
 import type { CloudAccount } from "../../msb/runtime.js";
 import { CloudAuthError, CloudError } from "./errors.js";
@@ -13,7 +12,7 @@ export interface CloudRequest {
   readonly json?: object;
 }
 
-export interface Patience {
+export interface Timeouts {
   /** For one request, with its whole reply. */
   readonly requestMs: number;
   /** The first pause before a retry or a poll. Later ones double. */
@@ -21,10 +20,8 @@ export interface Patience {
   readonly operationMs: number;
 }
 
-export const PATIENCE: Patience = { requestMs: 30_000, pauseMs: 250, operationMs: 30 * 60_000 };
-const RETRIES = 3;
+export const TIMEOUTS: Timeouts = { requestMs: 30_000, pauseMs: 250, operationMs: 30 * 60_000 };
 const MAX_REPLY_BYTES = 16 << 20;
-const PASSING_STATUSES = [408, 500, 502, 503, 504];
 
 export const ServiceFault = v.object({ code: v.nullish(v.string()), message: v.nullish(v.string()) });
 
@@ -32,12 +29,12 @@ export const ServiceFault = v.object({ code: v.nullish(v.string()), message: v.n
 export class CloudClient {
   readonly #account: CloudAccount;
   readonly #signal: AbortSignal | undefined;
-  readonly patience: Patience;
+  readonly timeouts: Timeouts;
 
-  constructor(account: CloudAccount, patience: Patience, signal?: AbortSignal) {
+  constructor(account: CloudAccount, timeouts: Timeouts, signal?: AbortSignal) {
     this.#signal = signal;
     this.#account = account;
-    this.patience = patience;
+    this.timeouts = timeouts;
   }
 
   async json<Schema extends v.GenericSchema>(
@@ -51,42 +48,26 @@ export class CloudClient {
       () => validated(schema, parseJson(body)),
       (reason) =>
         new CloudError(
-          `The reply to ${this.#describe(path, request)} is not valid: ${this.quote(reason)}`,
+          `The reply to ${this.#requestLine(path, request)} is not valid: ${this.quote(reason)}`,
           nextStep(request, "Check that the URL is that of the microsandbox API."),
         ),
     );
   }
 
-  /** Repeats a read after a passing fault. A write is repeated only after 429, which says that nothing was done. */
-  bytes(path: string, request: CloudRequest = {}): Promise<Buffer> {
-    let askedToWaitMs = 0;
-    let repeatable = false;
-    const attempt = async (): Promise<Buffer> => {
-      const deadline = AbortSignal.timeout(this.patience.requestMs);
-      askedToWaitMs = 0;
-      repeatable = false;
-      const { response, body } = await this.#exchange(path, request, deadline).catch((error: unknown) => {
-        this.#signal?.throwIfAborted();
-        if (error instanceof CloudError) throw error;
-        repeatable = !request.method && !deadline.aborted;
-        throw this.#unanswered(path, request, error, deadline.aborted);
-      });
-      if (response.ok) return body;
-      askedToWaitMs = retryAfterMs(response);
-      repeatable = response.status === 429 || (!request.method && PASSING_STATUSES.includes(response.status));
-      throw this.#refusal(path, request, response.status, body);
+  async bytes(path: string, request: CloudRequest = {}): Promise<Buffer> {
+    const retries = {
+      writes: Boolean(request.method),
+      pauseMs: this.timeouts.pauseMs,
+      maxWaitMs: this.timeouts.requestMs,
     };
-    return retry(attempt, {
-      retries: RETRIES,
-      minTimeout: this.patience.pauseMs,
-      randomize: true,
-      signal: this.#signal,
-      shouldRetry: async () => {
-        if (!repeatable || askedToWaitMs > this.patience.requestMs) return false;
-        await pause(askedToWaitMs, this.#signal);
-        return true;
+    const { status, body } = await withRetries(() => this.#exchange(path, request), this.#signal, retries).catch(
+      (error: Error) => {
+        this.#signal?.throwIfAborted();
+        throw error instanceof CloudError ? error : this.#unanswered(path, request, error);
       },
-    });
+    );
+    if (status < 300) return body;
+    throw this.#refusal(path, request, status, body);
   }
 
   /** Makes the service's text fit for a message. */
@@ -106,11 +87,8 @@ export class CloudClient {
     return new Failure(said ? `${what}: ${this.quote(said)}` : what, hint, { status, serviceCode });
   }
 
-  async #exchange(
-    path: string,
-    request: CloudRequest,
-    deadline: AbortSignal,
-  ): Promise<{ response: Response; body: Buffer }> {
+  async #exchange(path: string, request: CloudRequest): Promise<{ status: number; headers: Headers; body: Buffer }> {
+    const deadline = AbortSignal.timeout(this.timeouts.requestMs);
     const response = await fetch(this.#account.url + path, {
       method: request.method,
       headers: {
@@ -128,32 +106,33 @@ export class CloudClient {
       size += chunk.length;
       if (size > MAX_REPLY_BYTES) {
         throw new CloudError(
-          `The reply to ${this.#describe(path, request)} is larger than 16 MiB`,
+          `The reply to ${this.#requestLine(path, request)} is larger than 16 MiB`,
           "Check that the URL is that of the microsandbox API.",
         );
       }
       chunks.push(chunk);
     }
-    return { response, body: Buffer.concat(chunks) };
+    return { status: response.status, headers: response.headers, body: Buffer.concat(chunks) };
   }
 
-  #unanswered(path: string, request: CloudRequest, error: unknown, timedOut: boolean): CloudError {
+  #unanswered(path: string, request: CloudRequest, error: Error): CloudError {
     // fetch says only that it failed. Its cause says why, and may hold raw bytes of the exchange, so it is not kept.
-    const why = this.quote(String((error instanceof Error && error.cause) || error));
-    const outcome = timedOut ? `got no full reply in ${this.patience.requestMs / 1000} s` : `failed: ${why}`;
+    const why = this.quote(String(error.cause || error));
+    const outcome =
+      error.name === "TimeoutError" ? `got no full reply in ${this.timeouts.requestMs / 1000} s` : `failed: ${why}`;
     return new CloudError(
-      `${this.#describe(path, request)} ${outcome}`,
+      `${this.#requestLine(path, request)} ${outcome}`,
       nextStep(request, "Check the URL and the network, and try again."),
     );
   }
 
   #refusal(path: string, request: CloudRequest, status: number, body: Buffer): CloudError {
-    const what = `${this.#describe(path, request)} was answered with status ${status}`;
+    const what = `${this.#requestLine(path, request)} was answered with status ${status}`;
     const hint = status >= 500 ? nextStep(request, "Try again later.") : refusalHint(status);
     return this.fault(what, faultIn(body), hint, status);
   }
 
-  #describe(path: string, request: CloudRequest): string {
+  #requestLine(path: string, request: CloudRequest): string {
     return `${request.method ?? "GET"} ${this.#account.url}${this.quote(path)}`;
   }
 }
@@ -182,11 +161,6 @@ function faultIn(body: Buffer): v.InferOutput<typeof ServiceFault> {
     // A proxy or a web framework answers in its own words.
     return { message: body.toString() || undefined };
   }
-}
-
-function retryAfterMs(response: Response): number {
-  const value = response.headers.get("retry-after") ?? "0";
-  return Math.max(0, /^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now() || 0);
 }
 
 function refusalHint(status: number): string {

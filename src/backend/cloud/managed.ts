@@ -4,7 +4,7 @@ import { InvalidArgumentError, SnapshotNotFoundError } from "../../errors.js";
 import type { SnapshotRecord, Target } from "../backend.js";
 import { type CloudClient, isAbsent, route } from "./client.js";
 import { CloudError } from "./errors.js";
-import { CloudSnapshot, recordOfReply } from "./replies.js";
+import { CloudSnapshot, type Found, readReply } from "./replies.js";
 
 const Page = v.object({ data: v.array(CloudSnapshot), next_cursor: v.nullish(v.string()) });
 const MAX_PAGES = 10_000;
@@ -17,7 +17,7 @@ export async function listManaged(client: CloudClient): Promise<SnapshotRecord[]
   const query = new URLSearchParams({ limit: "100" });
   for (;;) {
     const { data, next_cursor: cursor } = await client.json(Page, `/v1/snapshots?${query}`);
-    for (const record of data.map(recordOfReply)) records.set(record.reference, record);
+    for (const { record } of data.map(readReply)) records.set(record.reference, record);
     if (!cursor) return [...records.values()];
     if (cursors.has(cursor) || cursors.size === MAX_PAGES) {
       throw new CloudError("The cloud's list of snapshots does not end", "Try again later.");
@@ -27,8 +27,8 @@ export async function listManaged(client: CloudClient): Promise<SnapshotRecord[]
   }
 }
 
-export async function findManaged(client: CloudClient, target: Target): Promise<SnapshotRecord> {
-  return recordOfReply(await atRouteOf(client, target, (path) => client.json(CloudSnapshot, path)));
+export async function findManaged(client: CloudClient, target: Target): Promise<Found> {
+  return readReply(await atRouteOf(client, target, (path) => client.json(CloudSnapshot, path)));
 }
 
 export async function removeManaged(client: CloudClient, target: Target): Promise<void> {

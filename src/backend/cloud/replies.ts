@@ -21,8 +21,10 @@ export const CloudSnapshot = v.object({
 });
 export type CloudSnapshot = v.InferOutput<typeof CloudSnapshot>;
 
+export type Found = { readonly record: SnapshotRecord; readonly fault: MsbsnapError | undefined };
+
 /** A descriptor that is invalid, or is not the one that the digest names, is damage to this snapshot alone. */
-export function recordOfReply(snapshot: CloudSnapshot): SnapshotRecord {
+export function readReply(snapshot: CloudSnapshot): Found {
   const { name, location, digest } = snapshot;
   const path = location.type === "managed" ? location.id : location.path;
   let descriptor: Descriptor | null = null;
@@ -38,11 +40,7 @@ export function recordOfReply(snapshot: CloudSnapshot): SnapshotRecord {
     fault = error;
   }
   const record = recordOf({ path, name, descriptor, fault, allocatedBytes: null });
-  return {
-    ...record,
-    digest,
-    referenceKind: location.type === "managed" ? "id" : "path",
-    sizeBytes: snapshot.size_bytes,
-    labels: snapshot.labels ?? record.labels,
-  };
+  const referenceKind = location.type === "managed" ? "id" : "path";
+  const labels = snapshot.labels ?? record.labels;
+  return { record: { ...record, digest, referenceKind, sizeBytes: snapshot.size_bytes, labels }, fault };
 }

@@ -5,11 +5,11 @@ import { DESCRIPTOR_FILE, SMALL_FILES } from "../../artifact/file-names.js";
 import type { Layer, Descriptor } from "../../artifact/descriptor.js";
 import { Size } from "../../artifact/schemas.js";
 import { ForeignFilesError, SnapshotIntegrityError, SnapshotNotFoundError } from "../../errors.js";
-import type { SnapshotRecord, Target } from "../backend.js";
+import type { Target } from "../backend.js";
 import { recordOf } from "../record.js";
 import { type CloudClient, type CloudRequest, isAbsent, route } from "./client.js";
 import { CloudError } from "./errors.js";
-import { Id } from "./replies.js";
+import { type Found, Id } from "./replies.js";
 
 const Stat = v.object({ metadata: v.object({ kind: v.string(), size: Size }) });
 const Listing = v.object({ entries: v.array(v.object({ path: v.string() })) });
@@ -22,7 +22,7 @@ interface Artifact {
   readonly descriptor: Descriptor;
 }
 
-export async function findOnVolume(client: CloudClient, target: Target): Promise<SnapshotRecord> {
+export async function findOnVolume(client: CloudClient, target: Target): Promise<Found> {
   const artifact = await readArtifact(client, target);
   const { path, descriptor } = artifact;
   const faults = await Promise.all(descriptor.layers.map((layer) => faultOf(client, artifact, layer)));
@@ -30,7 +30,7 @@ export async function findOnVolume(client: CloudClient, target: Target): Promise
   const fault = problem
     ? new SnapshotIntegrityError(`${path} on the cloud volume is damaged: ${problem}`, RESTORE_HINT)
     : undefined;
-  return recordOf({ path, name: posix.basename(path), descriptor, fault, allocatedBytes: null });
+  return { record: recordOf({ path, name: posix.basename(path), descriptor, fault, allocatedBytes: null }), fault };
 }
 
 /** The service deletes whatever is under a path, so first make sure that it is one snapshot and nothing else. */

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Sandbox } from "microsandbox";
+import type { RunningSandbox } from "../../msb/driver.js";
 import { untilAborted } from "../../abort.js";
 import { lineSplitter, type Step, StepProblem } from "./log.js";
 
@@ -30,7 +30,7 @@ export interface GuestCommand {
 /** Runs commands in a booted builder. One that fails ends its step. */
 export class Guest {
   constructor(
-    private readonly sandbox: Sandbox,
+    private readonly sandbox: RunningSandbox,
     private readonly env: Readonly<Record<string, string>>,
   ) {}
 
@@ -53,18 +53,11 @@ export class Guest {
 
   private async execute({ script, args = [], root }: GuestCommand, step: Step): Promise<void> {
     const mark = randomUUID();
-    const handle = await this.sandbox
-      .execStreamWith("sh", (options) => {
-        options.args(["-c", WRAPPER, "sh", mark, script, "sh", ...args]);
-        options.envs({ ...UNATTENDED, ...this.env }).stdinNull();
-        return root ? options.user("0") : options;
-      })
-      .catch(lost);
-
+    const words = ["-c", WRAPPER, "sh", mark, script, "sh", ...args];
+    const output = this.sandbox.run(words, { ...UNATTENDED, ...this.env }, root)[Symbol.asyncIterator]();
     const split = lineSplitter();
-    // For a command that cannot start, the package gives undefined.
-    for (let event; (event = await handle.recv().catch(lost)) && !step.signal.aborted;) {
-      const lines = "data" in event ? split(event.data) : [];
+    for (let next; !(next = await output.next().catch(lost)).done && !step.signal.aborted;) {
+      const lines = split(next.value);
       const end = lines.find((line) => line.startsWith(mark));
       await step.say(lines.filter((line) => line !== end));
       if (end === `${mark} 0`) return;

@@ -16,7 +16,7 @@ function token(form: string, expected: string): v.GenericSchema<string> {
   return v.pipe(v.string(), v.maxLength(2048), v.regex(new RegExp(`^\\s*(?:${form})\\s*$`), expected), v.trim());
 }
 
-function described<Schema extends v.GenericSchema>(
+function documented<Schema extends v.GenericSchema>(
   schema: Schema,
   text: string,
 ): v.GenericSchema<v.InferInput<Schema>, v.InferOutput<Schema>> {
@@ -37,7 +37,7 @@ const NpmPackage = v.strictObject({
     'expected a package name alone, such as "@scope/name"; its version goes in "version"',
   ),
   version: v.optional(
-    described(token("[!-~][ -~]*", "expected a version, a range, a tag or a URL"), "A version, range, tag or URL."),
+    documented(token("[!-~][ -~]*", "expected a version, a range, a tag or a URL"), "A version, range, tag or URL."),
     "latest",
   ),
 });
@@ -76,13 +76,13 @@ const Dependency = oneOf([NpmPackage, NamedPackage, DownloadedPackage], (input) 
 const Command = v.strictObject({
   cmd: token("[\\w./][\\w./+-]*", 'expected one program; its arguments go in "args"'),
   args: list(Text, "Passed as they are, with no shell."),
-  sudo: v.optional(described(v.boolean(), "Run it as root, whoever the image's user is."), false),
-  pinned: v.optional(described(v.boolean(), "It gives the same result every time. The default in a baseline.")),
+  sudo: v.optional(documented(v.boolean(), "Run it as root, whoever the image's user is."), false),
+  pinned: v.optional(documented(v.boolean(), "It gives the same result every time. The default in a baseline.")),
 });
 
 const HostPath = v.pipe(Text, v.nonEmpty("a path cannot be empty"));
 const File = v.strictObject({
-  source: described(HostPath, "A file on this machine, relative to the file that declares it."),
+  source: documented(HostPath, "A file on this machine, relative to the file that declares it."),
   path: v.pipe(Text, v.regex(/^(?:\/(?!\.\.?(?:\/|$))[^/]+)+$/, "expected the absolute path of a file in the sandbox")),
 });
 
@@ -96,7 +96,7 @@ const Env = v.lazy((input) => {
 const declarations = {
   $schema: v.optional(v.string()),
   name: v.optional(
-    described(
+    documented(
       v.pipe(Text, v.nonEmpty("a name cannot be empty"), v.maxLength(200)),
       "Used in messages. It is not hashed.",
     ),
@@ -104,7 +104,7 @@ const declarations = {
   dependencies: list(Dependency, "npm packages, and system packages by name or by URL."),
   postinstall: list(Command, "Commands that run in order once the packages are installed."),
   files: list(File, "Files that are copied in before anything is installed. Their contents are hashed."),
-  env: v.optional(described(Env, "Variables for the build's steps. Not for secrets."), {}),
+  env: v.optional(documented(Env, "Variables for the build's steps. Not for secrets."), {}),
 };
 
 export const DeclarationsSchema = v.strictObject(declarations);
@@ -113,14 +113,14 @@ const Included = oneOf([HostPath, DeclarationsSchema], (input) =>
 );
 
 export const ProfileSchema = v.strictObject({
-  image: described(token("[\\w][\\w.:/@-]*", "expected an image reference"), "The OCI image to start from."),
+  image: documented(token("[\\w][\\w.:/@-]*", "expected an image reference"), "The OCI image to start from."),
   ...declarations,
-  baseline: v.optional(described(Included, "Declarations that come first, or the file that holds them.")),
+  baseline: v.optional(documented(Included, "Declarations that come first, or the file that holds them.")),
   plugins: list(Included, "Declarations that follow the baseline, or the files that hold them."),
   pullPolicy: v.optional(v.picklist(["always", "if-missing", "never"]), "if-missing"),
-  network: v.optional(described(v.boolean(), "Whether the builder can reach the network."), true),
+  network: v.optional(documented(v.boolean(), "Whether the builder can reach the network."), true),
   diskMiB: v.optional(
-    described(v.pipe(v.number(), v.integer(), v.minValue(128), v.maxValue(2 ** 22)), "The size of the disk."),
+    documented(v.pipe(v.number(), v.integer(), v.minValue(128), v.maxValue(2 ** 22)), "The size of the disk."),
     4096,
   ),
   stepTimeout: v.optional(

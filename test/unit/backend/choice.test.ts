@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { defaultPlace } from "../../../src/backend/choose.js";
+import { defaultHomeOrAccount } from "../../../src/backend/choice.js";
 import { ConfigError, InvalidArgumentError, setDefaultBackend } from "../../../src/sdk/index.js";
 import { currentHome } from "../../support/home.js";
 
@@ -23,7 +23,7 @@ const WORK = { url: "http://127.0.0.1:1/api", apiKey: "work-key" };
 function placeWith(env: Record<string, string>, active_profile?: string) {
   writeFileSync(join(currentHome(), "config.json"), JSON.stringify({ profiles, active_profile }));
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
-  return defaultPlace();
+  return defaultHomeOrAccount();
 }
 
 beforeEach(() => void vi.stubEnv("WORK_KEY", "work-key\n"));
@@ -58,11 +58,11 @@ test("the program's choice comes first, until it is taken back", async () => {
   setDefaultBackend("local");
   expect(await placeWith({ MSB_BACKEND: "cloud", MSB_API_KEY: "key" })).toMatchObject({ root: currentHome() });
   setDefaultBackend({ kind: "cloud", profile: "work" });
-  expect(await defaultPlace()).toEqual(WORK);
+  expect(await defaultHomeOrAccount()).toEqual(WORK);
   setDefaultBackend({ kind: "cloud", apiKey: "own" });
-  expect(await defaultPlace()).toEqual({ url: HOSTED, apiKey: "own" });
+  expect(await defaultHomeOrAccount()).toEqual({ url: HOSTED, apiKey: "own" });
   setDefaultBackend(null);
-  expect(await defaultPlace()).toEqual({ url: HOSTED, apiKey: "key" });
+  expect(await defaultHomeOrAccount()).toEqual({ url: HOSTED, apiKey: "key" });
 });
 
 test.each([

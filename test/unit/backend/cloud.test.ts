@@ -27,8 +27,8 @@ const codeOf = async (promise: Promise<unknown>) => (await failureOf(promise)).c
 const sent = (method: string) => cloud.seen.filter((request) => request.method === method);
 
 /** The backend with short waits. */
-const hasty = (patience = {}) =>
-  cloudBackend(cloud.choice, { requestMs: 20_000, pauseMs: 1, operationMs: 20_000, ...patience });
+const hasty = (timeouts = {}) =>
+  cloudBackend(cloud.choice, { requestMs: 20_000, pauseMs: 1, operationMs: 20_000, ...timeouts });
 const REQUEST = { name: "snap", source: { kind: "sandbox", name: "box" }, labels: [] } as const;
 
 describe("create", () => {
