@@ -1,15 +1,16 @@
 // Decides which snapshots an archive holds, and whether every member is what its inventory and descriptors say.
 import { basename, dirname, join } from "node:path/posix";
 import { isDeepStrictEqual } from "node:util";
-import { parsing } from "../artifact/parse.js";
+import type { Descriptor, Layer } from "../artifact/descriptor.js";
 import { hexOf } from "../artifact/digest.js";
-import { DESCRIPTOR_FILE, LABELS_FILE, MEMBER_NAME_FILE } from "../artifact/file-names.js";
-import { parseLabels, parseMemberName } from "../artifact/formats/0.7.js";
-import type { Layer, Descriptor } from "../artifact/descriptor.js";
+import { DESCRIPTOR_FILE, MEMBER_NAME_FILE } from "../artifact/file-names.js";
+import { parseMemberName } from "../artifact/formats/0.7.js";
+import { withSideFiles } from "../artifact/formats/formats.js";
+import { parsing } from "../artifact/parse.js";
 import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
 import { type Entry, type Inventory, parseInventory } from "./inventory.js";
 import { convertedPath, deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";
-import { checkSize, type Received, type Reception } from "./receive.js";
+import { checkSize, type Received, type ReceivedArchive } from "./receive.js";
 
 export interface ArchivedLayer {
   readonly layer: Layer;
@@ -33,11 +34,11 @@ export interface Contents {
   readonly hasInventory: boolean;
 }
 
-export function contentsOf(reception: Reception): Contents {
-  const { members } = reception;
+export function contentsOf(received: ReceivedArchive): Contents {
+  const { members } = received;
   const listing = members.get(INVENTORY_PATH)?.bytes;
   const inventory = listing && parseInventory(listing);
-  const snapshots = inventory ? listedSnapshots(reception, inventory) : folderSnapshots(reception);
+  const snapshots = inventory ? listedSnapshots(received, inventory) : folderSnapshots(received);
   const layers = snapshots.flatMap((snapshot) => snapshot.layers);
   for (const { layer, member } of layers) if (member) checkSize(member, layer);
   const used = new Set(layers.map((layer) => layer.member));
@@ -55,8 +56,8 @@ export function contentsOf(reception: Reception): Contents {
   };
 }
 
-function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSnapshot[] {
-  const { members, descriptors, delta } = reception;
+function listedSnapshots(received: ReceivedArchive, inventory: Inventory): ArchivedSnapshot[] {
+  const { members, descriptors, delta } = received;
   const entries = new Map(inventory.entries.map((entry) => [entry.path, entry]));
   if (entries.size < inventory.entries.length) throw damagedArchive("its inventory lists a member twice");
   for (const { path } of members.values()) {
@@ -85,7 +86,7 @@ function listedSnapshots(reception: Reception, inventory: Inventory): ArchivedSn
       return { layer, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
     });
     return {
-      descriptor: withLabels(reception, descriptorAt, descriptor),
+      descriptor: withLabels(received, descriptorAt, descriptor),
       name: inventory.names.get(id) ?? null,
       layers,
     };
@@ -116,8 +117,8 @@ function checkEntry(
 }
 
 /** A legacy archive, or snapshot folders that were tarred by hand. */
-function folderSnapshots(reception: Reception): ArchivedSnapshot[] {
-  const { members, descriptors, delta } = reception;
+function folderSnapshots(received: ReceivedArchive): ArchivedSnapshot[] {
+  const { members, descriptors, delta } = received;
   const cutShort = truncatedArchive(`it has no ${INVENTORY_PATH}`);
   if (delta) throw cutShort;
   if (descriptors.size === 0)
@@ -145,20 +146,18 @@ function folderSnapshots(reception: Reception): ArchivedSnapshot[] {
       throw damagedArchive(`${descriptorAt} does not have the digest in its path`);
     }
     const unnamed = namedForDigest || [".", descriptor.id].includes(folder);
-    const name = beside(reception, descriptorAt, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
+    const name = beside(received, descriptorAt, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
     // An origin file is passed over: nothing proves it, and it could claim another snapshot's digest.
-    return { descriptor: withLabels(reception, descriptorAt, descriptor), name, layers };
+    return { descriptor: withLabels(received, descriptorAt, descriptor), name, layers };
   });
 }
 
-function withLabels(reception: Reception, descriptorAt: string, descriptor: Descriptor): Descriptor {
-  return descriptor.generation === "0.7"
-    ? { ...descriptor, labels: beside(reception, descriptorAt, LABELS_FILE, parseLabels) ?? [] }
-    : descriptor;
+function withLabels(received: ReceivedArchive, descriptorAt: string, descriptor: Descriptor): Descriptor {
+  return withSideFiles(descriptor, (file, parse) => beside(received, descriptorAt, file, parse));
 }
 
 function beside<Value>(
-  { members }: Reception,
+  { members }: ReceivedArchive,
   descriptorAt: string,
   file: string,
   parse: (bytes: Buffer) => Value,

@@ -12,8 +12,8 @@ export function truncatedArchive(detail: string = "it ends too early"): Snapshot
 
 /** Adds to a fault in the archive's stream where it was met. The decoders that find one know nothing of members. */
 export function metAt(error: unknown, place: string): unknown {
-  if (error instanceof SnapshotIntegrityError && /^The archive is (truncated|damaged)/.test(error.message))
-    error.message = `${error.message.slice(0, -`. ${error.hint}`.length)} (${place}). ${error.hint}`;
+  if (error instanceof SnapshotIntegrityError && /^The archive is (truncated|damaged)/.test(error.problem))
+    reword(error, `${error.problem} (${place})`);
   return error;
 }
 
@@ -22,10 +22,15 @@ export async function namingArchive<Result>(input: unknown, work: () => Promise<
   try {
     return await work();
   } catch (error) {
-    if (typeof input === "string" && error instanceof MsbsnapError && /^(The archive|This is not)/.test(error.message))
-      error.message = `${input}: ${error.message}`;
+    if (typeof input === "string" && error instanceof MsbsnapError && /^(The archive|This is not)/.test(error.problem))
+      reword(error, `${input}: ${error.problem}`);
     throw error;
   }
+}
+
+/** In place, so that it keeps its class. */
+function reword(error: MsbsnapError, problem: string): void {
+  Object.assign(error, { problem, message: `${problem}. ${error.hint}` });
 }
 
 export function quoted(path: string): string {

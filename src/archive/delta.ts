@@ -1,8 +1,7 @@
 import * as v from "valibot";
 import { parsing } from "../artifact/parse.js";
 import { Blake3, Sha256 } from "../artifact/schemas.js";
-import { UnsupportedError } from "../errors.js";
-import { parseJson, validated } from "../json.js";
+import { parseVersioned } from "../json.js";
 import { DELTA_HEADER_PATH } from "./layout.js";
 
 export const DELTA_VERSION = 1;
@@ -18,23 +17,14 @@ export interface DeltaHeader {
   readonly roots: Readonly<Record<string, string>>;
 }
 
+const HeaderSchema = v.strictObject({
+  version: v.literal(DELTA_VERSION),
+  base: Sha256,
+  base_origin: v.optional(Sha256),
+  roots: v.record(Sha256, Blake3),
+});
+
 export function parseDeltaHeader(bytes: Buffer): DeltaHeader {
-  return parsing(`The archive's ${DELTA_HEADER_PATH}`, () => {
-    const header = validated(v.looseObject({ version: v.number() }), parseJson(bytes));
-    if (header.version !== DELTA_VERSION) {
-      throw new UnsupportedError(
-        `The archive is a delta of version ${header.version}`,
-        "Load it with a newer msbsnap.",
-      );
-    }
-    return validated(
-      v.strictObject({
-        version: v.literal(DELTA_VERSION),
-        base: Sha256,
-        base_origin: v.optional(Sha256),
-        roots: v.record(Sha256, Blake3),
-      }),
-      header,
-    );
-  });
+  const parse = (): DeltaHeader => parseVersioned(HeaderSchema, bytes, DELTA_VERSION, "The archive is a delta that");
+  return parsing(`The archive's ${DELTA_HEADER_PATH}`, parse);
 }

@@ -2,12 +2,13 @@ import { createReadStream, statSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { Actor, lanesFor } from "../pool/threads.js";
-import { FileNotFoundError, hasCode, InvalidArgumentError } from "../errors.js";
 import { untilAborted } from "../abort.js";
+import { FileNotFoundError, hasCode, InvalidArgumentError } from "../errors.js";
+import { Actor, lanesFor } from "../pool/threads.js";
 import { damagedArchive, truncatedArchive } from "./damage.js";
-import { ReadWorker } from "./read-worker.js";
 import { inTurn } from "./queue.js";
+import { ReadWorker } from "./read-worker.js";
+import type { ArchiveInput } from "./types.js";
 import { DEFAULT_WINDOW_LOG, isZstd } from "./zstd.js";
 
 const MAGIC_BYTES = 4;
@@ -15,8 +16,6 @@ const FEED_BYTES = 256 << 10;
 const FEEDS_IN_FLIGHT = 16;
 /** A guess at how far zstd shrinks a disk, to start the threads that it will need early. */
 const USUAL_RATIO = 3;
-
-export type Input = string | AsyncIterable<Uint8Array>;
 
 export interface InputOptions {
   readonly signal?: AbortSignal;
@@ -26,7 +25,11 @@ export interface InputOptions {
 type Work<Result> = (reader: Actor<ReadWorker>) => Promise<Result>;
 
 /** Runs `work` on a reader of `input`. The compression is known by the first bytes, never by a name. */
-export async function withReader<Result>(input: Input, options: InputOptions, work: Work<Result>): Promise<Result> {
+export async function withReader<Result>(
+  input: ArchiveInput,
+  options: InputOptions,
+  work: Work<Result>,
+): Promise<Result> {
   const { signal, maxWindowLog = DEFAULT_WINDOW_LOG } = options;
   if (!Number.isInteger(maxWindowLog) || maxWindowLog < DEFAULT_WINDOW_LOG || maxWindowLog > 31) {
     throw new InvalidArgumentError(

@@ -1,8 +1,8 @@
 // archive.json: the list of an archive's members with their hashes.
 import * as v from "valibot";
 import { sortedBy } from "../artifact/canonical.js";
+import { type Descriptor, type Integrity, storedIntegrity } from "../artifact/descriptor.js";
 import { parsing } from "../artifact/parse.js";
-import { type Integrity, type Descriptor, storedIntegrity } from "../artifact/descriptor.js";
 import { Blake3, IntegritySchema, Sha256, Size } from "../artifact/schemas.js";
 import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";
@@ -41,20 +41,19 @@ export interface Inventory {
 
 export interface Packed {
   /** Ancestors first. */
-  readonly snapshots: ReadonlyArray<{ readonly descriptor: Descriptor }>;
-  readonly name: string | null;
+  readonly snapshots: ReadonlyArray<{ readonly descriptor: Descriptor; readonly name: string | null }>;
   readonly withParents: boolean;
 }
 
 /** msb accepts only these exact bytes: compact, with keys and lists in this order. */
-export function inventoryText({ snapshots, name, withParents }: Packed, entries: readonly Entry[]): string {
+export function inventoryText({ snapshots, withParents }: Packed, entries: readonly Entry[]): string {
   const isDelta = entries.some((entry) => entry.kind === "delta-header");
   const byDigest = sortedBy(snapshots, ({ descriptor }) => descriptor.digest);
   return JSON.stringify({
     schema: 1,
     artifact: "snapshot-archive",
     head: snapshots.at(-1)?.descriptor.digest,
-    suggested_name: name,
+    suggested_name: snapshots.at(-1)?.name,
     completeness: isDelta ? "dependent" : "boot-complete",
     with_parents: withParents,
     with_image: entries.some((entry) => entry.kind === "image-metadata"),

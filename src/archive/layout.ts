@@ -1,5 +1,6 @@
 // Where things lie in an archive, in each generation and in a folder that was tarred by hand.
 import { basename, dirname, join } from "node:path/posix";
+import type { Descriptor, Layer } from "../artifact/descriptor.js";
 import { hexOf } from "../artifact/digest.js";
 import {
   DESCRIPTOR_FILE,
@@ -12,7 +13,6 @@ import {
   PAYLOAD_FILE,
   SMALL_FILES,
 } from "../artifact/file-names.js";
-import type { Layer, Descriptor } from "../artifact/descriptor.js";
 
 export const INVENTORY_PATH = "archive.json";
 /** msb refuses an archive with a member that it does not know, so it cannot mistake a delta for a whole disk. */
@@ -31,7 +31,7 @@ export type MemberKind =
   | "folder-extra";
 
 const IMAGE_FILE =
-  /^(?:images|cache)\/(descriptors\/[0-9a-f]{64}\.json|(?:fsmeta|layers)\/sha256_[0-9a-f]{64}\.erofs|vmdk\/sha256_[0-9a-f]{64}\.vmdk)$/;
+  /^(?:images|cache)\/(manifests\/[0-9a-f]{64}\.json|(?:fsmeta|layers)\/sha256_[0-9a-f]{64}\.erofs|vmdk\/sha256_[0-9a-f]{64}\.vmdk)$/;
 
 /** Null for a path that no snapshot archive has, unless a descriptor names it. */
 export function kindOf(path: string): MemberKind | null {

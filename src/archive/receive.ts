@@ -1,18 +1,19 @@
 // Reads an archive once, from start to end, hashing each member as it passes. contents.ts judges the result.
-import { checkPortable, parseDescriptor } from "../artifact/parse.js";
+import { checkConvertible } from "../artifact/convert.js";
+import { type Descriptor, type Layer, MERKLE } from "../artifact/descriptor.js";
 import { sha256Of } from "../artifact/digest.js";
 import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
-import { type Layer, type Descriptor, MERKLE } from "../artifact/descriptor.js";
-import type { Batch } from "../pipeline/batch.js";
+import { parseDescriptor } from "../artifact/parse.js";
 import { type Disk, overlay } from "../disk/disk.js";
-import { Actor, lanesFor } from "../pool/threads.js";
 import { MsbsnapError, UnsupportedError } from "../errors.js";
 import { HEAD_BYTES, keepHead } from "../image/erofs-form.js";
+import type { Batch } from "../pipeline/batch.js";
+import { Actor, lanesFor } from "../pool/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveDigestOf } from "./archive-digest.js";
 import { damagedArchive, metAt, quoted, refusedMember } from "./damage.js";
 import { type DeltaHeader, parseDeltaHeader } from "./delta.js";
-import { type Input, type InputOptions, withReader } from "./input.js";
+import { type InputOptions, withReader } from "./input.js";
 import { MAX_INVENTORY_BYTES, parseInventory } from "./inventory.js";
 import {
   convertedPath,
@@ -29,6 +30,7 @@ import { MemberLimits } from "./limits.js";
 import type { ReadWorker } from "./read-worker.js";
 import { diskOf, type Member, storedSizeOf } from "./tar/format.js";
 import { transportDigestOf, TransportWorker } from "./transport.js";
+import type { ArchiveInput } from "./types.js";
 
 const SKIP_BYTES = 1 << 20;
 
@@ -49,7 +51,7 @@ export interface Received {
   readonly file: string | null;
 }
 
-export interface Reception {
+export interface ReceivedArchive {
   readonly members: ReadonlyMap<string, Received>;
   /** By the descriptor's path. */
   readonly descriptors: ReadonlyMap<string, Descriptor>;
@@ -72,7 +74,11 @@ export interface ReceivePlan {
   readonly deltaBase: (delta: DeltaHeader) => Promise<Disk | null>;
 }
 
-export function receive(input: Input, plan: ReceivePlan, options: InputOptions & OperationOptions): Promise<Reception> {
+export function receive(
+  input: ArchiveInput,
+  plan: ReceivePlan,
+  options: InputOptions & OperationOptions,
+): Promise<ReceivedArchive> {
   return withReader(input, options, (reader) => new Receiver(reader, plan, options).run());
 }
 
@@ -99,7 +105,7 @@ class Receiver {
     for (const [path, descriptor] of plan.descriptors ?? []) this.#expect(path, descriptor);
   }
 
-  async run(): Promise<Reception> {
+  async run(): Promise<ReceivedArchive> {
     try {
       for (let member = await this.reader.call("next"); member; member = await this.reader.call("next")) {
         this.#place = `in the member ${quoted(member.path)}`;
@@ -122,8 +128,8 @@ class Receiver {
     }
     if (this.#members.has(path)) throw refusedMember(path, "is there twice");
     this.#limits.admit(path, kind, size);
-    const received = isLarge(kind) ? await this.#large(member, kind) : await this.#small(member, kind);
-    this.#members.set(path, { path, kind, size, storedSize: storedSizeOf(member), ...received });
+    const content = isLarge(kind) ? await this.#large(member, kind) : await this.#small(member, kind);
+    this.#members.set(path, { path, kind, size, storedSize: storedSizeOf(member), ...content });
   }
 
   /** After the start that msb writes, a strange member may belong to a newer format. Only the inventory, at the end, can tell. */
@@ -155,7 +161,7 @@ class Receiver {
     if (kind === "snapshot-descriptor") {
       const descriptor = parseDescriptor(bytes, where);
       // Now, because its other members would look like damage. A memory snapshot of 0.6 has none.
-      if (descriptor.generation !== "0.6") checkPortable(descriptor, descriptor.id);
+      if (descriptor.generation !== "0.6") checkConvertible(descriptor, descriptor.id);
       this.#descriptors.set(path, descriptor);
       this.#expect(path, descriptor);
     } else if (kind === "delta-header") {

@@ -19,15 +19,19 @@ export interface Layer {
   readonly file: string;
   readonly format: "raw" | "qcow2";
   readonly fileSize: number | null;
+  /** The size of the disk that it and the layers below it make. */
+  readonly diskSize: number;
   readonly integrity: Integrity | null;
 }
 
 export type Labels = ReadonlyArray<readonly [string, string]>;
 
+export type Generation = "legacy" | "0.6" | "0.7";
+
 /** A descriptor of any generation, in the one shape that the rest of the code sees. */
 export interface Descriptor {
-  readonly generation: "legacy" | "0.6" | "0.7";
-  /** The descriptor's canonical text, and its hash. */
+  readonly generation: Generation;
+  /** The descriptor's canonical text, which loses nothing, and its hash. */
   readonly text: string;
   readonly digest: string;
   /** The `snap_…` id under which msb 0.7 knows it. */
@@ -45,10 +49,11 @@ export interface Descriptor {
   readonly diskSize: number | null;
   /** The digest of a memory snapshot's own manifest. */
   readonly checkpoint?: string;
-  /** What it holds that the format we write cannot, or null. */
-  readonly obstacle: string | null;
-  /** Optional extensions that a conversion leaves behind. */
-  readonly optionalExtensions: readonly string[];
+  /** `managed`: the disk is an upper over the image. `flat`: it is the whole root filesystem. */
+  readonly rootLayout: string;
+  readonly extensions: Readonly<Record<string, unknown>>;
+  /** The extensions without which it must not be restored. */
+  readonly requires: readonly string[];
 }
 
 export function merkleIntegrity(root: string, size: number): Integrity {

@@ -1,16 +1,15 @@
 import { readFileSync, type Stats, statSync } from "node:fs";
 import { basename, join } from "node:path";
+import { explained, hasCode, MsbsnapError, SnapshotIntegrityError, StorageError, UnsupportedError } from "../errors.js";
 import { entriesOf } from "../os/folder.js";
 import { stampOf, statOf } from "../os/stamp.js";
-import { explained, hasCode, MsbsnapError, SnapshotIntegrityError, StorageError, UnsupportedError } from "../errors.js";
-import { checkSmall, parseDescriptor, parsing, RESTORE_HINT } from "./parse.js";
-import { hexOf } from "./digest.js";
-import { type Facts, NO_FACTS, type Origin, parseFacts, parseOrigin } from "./facts.js";
+import type { Descriptor, Layer } from "./descriptor.js";
+import { hexOf, shortDigest } from "./digest.js";
+import { type Facts, NO_FACTS, parseFacts, parseOrigin } from "./facts.js";
 import {
   DESCRIPTOR_FILE,
   FACTS_FILE,
   isFinderFile,
-  LABELS_FILE,
   LAYER_FILE,
   LAYERS_FOLDER,
   LEGACY_DESCRIPTOR_FILE,
@@ -19,12 +18,13 @@ import {
   PAYLOAD_FILE,
   SMALL_FILES,
 } from "./file-names.js";
-import { parseLabels, parseMemberName } from "./formats/0.7.js";
+import { parseMemberName } from "./formats/0.7.js";
+import { FORMATS, withSideFiles } from "./formats/formats.js";
 import { groupOf } from "./group.js";
-import type { Layer, Descriptor } from "./descriptor.js";
+import { checkSmall, parseDescriptor, parsing, RESTORE_HINT } from "./parse.js";
 
-/** Begins every stamp. It rises when a summary changes shape, so that no saved one of the old shape counts. */
-const SUMMARY_VERSION = "2;";
+/** Begins every stamp. It rises when a stored snapshot changes shape, so that no saved one of the old shape counts. */
+const SHAPE_VERSION = "3;";
 
 /** Whether a snapshot can be used. Only `damaged` says anything against its data. */
 export type Condition = "ready" | "damaged" | "unreadable" | "too_new";
@@ -35,29 +35,26 @@ export function conditionOf(fault: unknown): Condition {
   return fault instanceof StorageError ? "unreadable" : "damaged";
 }
 
-/** What is known of an artifact directory without reading its disk. */
-export interface Summary {
+/** What is known of an artifact directory without reading its disk. The index keeps no descriptor's text. */
+export interface StoredSnapshot<Read = Omit<Descriptor, "text"> | null> {
   readonly path: string;
   /** Null when the folder is named for its digest. `group:member` in a group of msb 0.7. */
   readonly name: string | null;
   /** Null when the descriptor cannot be read. */
-  readonly descriptor: Omit<Descriptor, "text"> | null;
-  readonly origin: Origin | null;
+  readonly descriptor: Read;
   readonly facts: Facts;
   readonly allocatedBytes: number;
   /** Why it cannot be used. */
   readonly fault?: MsbsnapError;
-  /** The files that this was read from, and their state then. While the stamp holds, so does the summary. */
+  /** The files that this was read from, and their state then. While the stamp holds, so does all this. */
   readonly files: readonly string[];
   readonly stamp: string;
 }
 
-export interface Artifact extends Summary {
-  readonly descriptor: Descriptor | null;
-}
+export type SoundSnapshot = StoredSnapshot<Descriptor>;
 
 /** Null if `path` has no descriptor. Reads only metadata, and changes nothing. */
-export function readArtifact(path: string): Artifact | null {
+export function readArtifact(path: string): StoredSnapshot<Descriptor | null> | null {
   for (let attempt = 1; ; attempt++) {
     const artifact = new DirectoryReading(path).read();
     // A folder that was replaced or removed midway only looks damaged.
@@ -65,20 +62,25 @@ export function readArtifact(path: string): Artifact | null {
   }
 }
 
-export function isCurrent({ path, files, stamp }: Summary): boolean {
+export function isCurrent({ path, files, stamp }: StoredSnapshot): boolean {
   try {
-    return files.reduce((now, file) => now + stampOf(statOf(`${path}/${file}`)), SUMMARY_VERSION) === stamp;
+    return files.reduce((now, file) => now + stampOf(statOf(`${path}/${file}`)), SHAPE_VERSION) === stamp;
   } catch {
     return false;
   }
 }
 
+/** How messages name a snapshot. */
+export function titleOf({ name, descriptor, path }: Pick<StoredSnapshot, "name" | "descriptor" | "path">): string {
+  return name ?? (descriptor ? shortDigest(descriptor.digest) : path);
+}
+
 /** The entries of an artifact directory that are no part of the snapshot. */
-export function foreignFiles({ path, descriptor }: Summary): string[] {
+export function foreignFiles({ path, descriptor }: StoredSnapshot): string[] {
   const own = new Set([...SMALL_FILES, PAYLOAD_FILE, ...(descriptor?.layers.map((layer) => layer.file) ?? [])]);
   // Names that a user might pick too count only in the generation that writes them.
-  if (descriptor && descriptor.generation !== "0.7") own.delete(LABELS_FILE);
-  if (descriptor && descriptor.generation !== "legacy") own.delete(LEGACY_DESCRIPTOR_FILE);
+  for (const [generation, { plainNames }] of Object.entries(FORMATS))
+    if (descriptor && descriptor.generation !== generation) for (const name of plainNames) own.delete(name);
   return entriesOf(path).flatMap((entry) => {
     if (!entry.isDirectory()) return own.has(entry.name) || isFinderFile(entry.name) ? [] : entry.name;
     if (entry.name !== LAYERS_FOLDER) return `${entry.name}/`;
@@ -90,12 +92,12 @@ export function foreignFiles({ path, descriptor }: Summary): string[] {
 
 class DirectoryReading {
   readonly #files: string[] = [];
-  #stamp = SUMMARY_VERSION;
+  #stamp = SHAPE_VERSION;
   #allocatedBytes = 0;
 
   constructor(private readonly path: string) {}
 
-  read(): Artifact | null {
+  read(): StoredSnapshot<Descriptor | null> | null {
     let name: string | null = basename(this.path);
     let descriptor: Descriptor | null = null;
     let facts = NO_FACTS;
@@ -115,8 +117,7 @@ class DirectoryReading {
       const memberName = group && this.#small(MEMBER_NAME_FILE, parseMemberName);
       if (memberName) name = `${basename(group)}:${memberName}`;
       facts = this.#facts(descriptor.digest);
-      if (descriptor.generation === "0.7")
-        descriptor = { ...descriptor, labels: this.#small(LABELS_FILE, parseLabels) ?? [] };
+      descriptor = withSideFiles(descriptor, (file, parse) => this.#small(file, parse));
       descriptor = { ...descriptor, layers: descriptor.layers.map((layer, _, all) => this.#locate(layer, all.length)) };
     } catch (error) {
       const known = explained(error);
@@ -128,7 +129,6 @@ class DirectoryReading {
       path: this.path,
       name,
       descriptor,
-      origin: facts.origin,
       facts,
       fault,
       allocatedBytes: this.#allocatedBytes,

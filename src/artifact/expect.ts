@@ -1,6 +1,6 @@
 // What an expected digest pins. A snapshot's covers its descriptor; that of an archive or a push covers all that comes with it.
 import { InvalidArgumentError, SnapshotIntegrityError } from "../errors.js";
-import { UnrecordedError } from "../backend/local/errors.js";
+import { UnrecordedError } from "./errors.js";
 
 /** Which digest was the expected one. Null when none was expected. */
 export type Pin = "snapshot" | "whole" | null;

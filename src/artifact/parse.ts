@@ -1,9 +1,7 @@
 import { LimitExceededError, SnapshotIntegrityError, UnsupportedError } from "../errors.js";
 import { orRefuse, parseJson, UnknownKeyError } from "../json.js";
-import { parseCurrent } from "./formats/0.6.js";
-import { LAYERED_SCHEMA, parseLayered } from "./formats/0.7.js";
-import { parseLegacy } from "./formats/legacy.js";
 import { type Descriptor, MAX_DESCRIPTOR_BYTES, MAX_DISK_BYTES } from "./descriptor.js";
+import { FORMATS } from "./formats/formats.js";
 
 export const RESTORE_HINT = "Restore it from another copy.";
 
@@ -23,9 +21,10 @@ function parseAnew(bytes: Buffer, where: string): Descriptor {
     if (typeof value !== "object" || value === null || !("schema" in value))
       throw new SyntaxError('missing key "schema"');
     try {
-      if (value.schema === LAYERED_SCHEMA) return parseLayered(value);
-      if (value.schema === 1)
-        return "upper" in value ? parseLegacy(value) : parseCurrent(value, () => new TextDecoder().decode(bytes));
+      for (const format of Object.values(FORMATS)) {
+        const parsed = format.parse(value, () => new TextDecoder().decode(bytes));
+        if (parsed) return parsed;
+      }
     } catch (error) {
       throw error instanceof UnknownKeyError ? tooNew(`${where} has the ${error.message}`) : error;
     }
@@ -61,13 +60,4 @@ export function checkSmall(size: number, where: string): void {
 
 export function checkDiskSize(size: number, what: string): void {
   if (size > MAX_DISK_BYTES) throw new LimitExceededError(`${what} is over the limit of 64 TiB`, "Use a smaller disk.");
-}
-
-/** Refuses what the format that we write cannot hold. */
-export function checkPortable(descriptor: Descriptor, name: string): void {
-  if (descriptor.obstacle === null) return;
-  throw new UnsupportedError(
-    `Snapshot ${name} ${descriptor.obstacle}, which msbsnap cannot carry over`,
-    "Use msb for this one.",
-  );
 }

@@ -66,6 +66,15 @@ export interface ListOptions {
   readonly labels?: Readonly<Record<string, string>>;
 }
 
+export interface TreeNode {
+  readonly snapshot: SnapshotRecord;
+  /** 0 for a root. */
+  readonly depth: number;
+  readonly parentPath: string | null;
+  /** The parent that a root names but this home lacks. */
+  readonly missingParent: string | null;
+}
+
 export interface RemoveOptions extends Pick<OperationOptions, "signal"> {
   /** Remove it even though other snapshots name it as their parent. */
   readonly force?: boolean;

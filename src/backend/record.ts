@@ -1,14 +1,13 @@
-import { shortDigest } from "../artifact/digest.js";
-import { conditionOf, type Summary } from "../artifact/directory.js";
+import { conditionOf, type StoredSnapshot } from "../artifact/directory.js";
 import type { Catalog } from "../index/catalog.js";
 import type { SnapshotRecord } from "./backend.js";
 
-type Described = Pick<Summary, "path" | "name" | "descriptor" | "fault"> &
-  Partial<Pick<Summary, "facts">> & { readonly allocatedBytes: number | null };
+type Recorded = Pick<StoredSnapshot, "path" | "name" | "descriptor" | "fault"> &
+  Partial<Pick<StoredSnapshot, "facts">> & { readonly allocatedBytes: number | null };
 
 /** With a catalog, a parent that a 0.7 descriptor names by id is given by its digest. */
 export function recordOf(
-  { path, name, descriptor, allocatedBytes, fault, facts }: Described,
+  { path, name, descriptor, allocatedBytes, fault, facts }: Recorded,
   catalog?: Catalog,
 ): SnapshotRecord {
   const top = descriptor?.layers.at(-1);
@@ -30,7 +29,7 @@ export function recordOf(
     imageManifestDigest: descriptor?.image.manifestDigest ?? "",
     parent: parent?.startsWith("snap_") ? (catalog?.withIdentity(parent)[0]?.descriptor?.digest ?? parent) : parent,
     createdAt: descriptor?.createdAt ?? "1970-01-01T00:00:00Z",
-    // A copy, since manifests are remembered and a record may reach the caller.
+    // A copy, since descriptors are remembered and a record may reach the caller.
     labels: descriptor?.labels.map(([key, value]) => [key, value]) ?? [],
     sourceSandbox: descriptor?.sourceSandbox ?? null,
     integrity: top?.integrity ? { algorithm: top.integrity.algorithm, digest: top.integrity.digest } : null,
@@ -38,11 +37,6 @@ export function recordOf(
     condition: conditionOf(fault),
     damage: fault?.message ?? null,
   };
-}
-
-/** How messages name a snapshot. */
-export function titleOf({ name, descriptor, path }: Pick<Summary, "name" | "descriptor" | "path">): string {
-  return name ?? (descriptor ? shortDigest(descriptor.digest) : path);
 }
 
 export function newestFirst(a: SnapshotRecord, b: SnapshotRecord): number {

@@ -1,14 +1,14 @@
-import { conditionOf, type Summary } from "../artifact/directory.js";
 import { hasLabels } from "../artifact/descriptor.js";
+import { conditionOf, type StoredSnapshot } from "../artifact/directory.js";
 
 /** Lookups over the snapshots of one moment. Those in the home's own folder come first. */
 export class Catalog {
-  #byIdentity: Map<string, Summary[]> | undefined;
-  #byParent: Map<string, Summary[]> | undefined;
+  #byIdentity: Map<string, StoredSnapshot[]> | undefined;
+  #byParent: Map<string, StoredSnapshot[]> | undefined;
   readonly #depths = new Map<Lineage, number>();
   readonly #dropped = new Set<string>();
 
-  constructor(readonly all: readonly Summary[]) {}
+  constructor(readonly all: readonly StoredSnapshot[]) {}
 
   /** Leaves a snapshot that has been removed out of later lookups by identity and by parent. */
   drop(path: string): void {
@@ -16,19 +16,19 @@ export class Catalog {
   }
 
   /** By digest or 0.7 id, now or before a conversion. Sound copies come first. */
-  withIdentity(identity: string): Summary[] {
+  withIdentity(identity: string): StoredSnapshot[] {
     this.#byIdentity ??= groupBy(this.all, identitiesOf);
     return this.#present(this.#byIdentity.get(identity)).toSorted(
       (a, b) => Number(Boolean(a.fault)) - Number(Boolean(b.fault)),
     );
   }
 
-  withDigestPrefix(prefix: string): Summary[] {
+  withDigestPrefix(prefix: string): StoredSnapshot[] {
     return this.all.filter(({ descriptor }) => descriptor?.digest.startsWith(prefix));
   }
 
   /** A member of a group also answers to `group:id`, and, if no snapshot has that name, to its bare name. */
-  withName(name: string): Summary[] {
+  withName(name: string): StoredSnapshot[] {
     const exact = this.all.filter(
       (each) => each.name === name || (name.includes(":snap_") && each.path.endsWith(`/${name.replace(":", "/")}`)),
     );
@@ -37,16 +37,16 @@ export class Catalog {
       : this.all.filter((each) => each.descriptor?.generation === "0.7" && each.name?.endsWith(`:${name}`));
   }
 
-  withLabels(labels: Readonly<Record<string, string>>): Summary[] {
+  withLabels(labels: Readonly<Record<string, string>>): StoredSnapshot[] {
     return this.all.filter(({ descriptor }) => hasLabels(descriptor?.labels ?? [], labels));
   }
 
-  parentOf(child: Lineage): Summary | undefined {
+  parentOf(child: Lineage): StoredSnapshot | undefined {
     const parent = parentIdentityOf(child);
     return parent === null ? undefined : this.withIdentity(parent)[0];
   }
 
-  childrenOf(parent: Lineage): Summary[] {
+  childrenOf(parent: Lineage): StoredSnapshot[] {
     const byParent = (this.#byParent ??= groupBy(this.all, (each) => [parentIdentityOf(each)]));
     return identitiesOf(parent).flatMap((identity) => this.#present(byParent.get(identity)));
   }
@@ -62,33 +62,36 @@ export class Catalog {
   }
 
   /** What keeps a search from being complete: a snapshot that may be the wanted one, if only it could be read. */
-  get unreadable(): Summary | undefined {
+  get unreadable(): StoredSnapshot | undefined {
     return this.all.find(({ descriptor, fault }) => !descriptor && conditionOf(fault) === "unreadable");
   }
 
-  #present(found: readonly Summary[] = []): Summary[] {
+  #present(found: readonly StoredSnapshot[] = []): StoredSnapshot[] {
     return found.filter(({ path }) => !this.#dropped.has(path));
   }
 }
 
-export type Lineage = Pick<Summary, "descriptor" | "origin">;
+export type Lineage = Pick<StoredSnapshot, "descriptor" | "facts">;
 
-export function identitiesOf({ descriptor, origin }: Lineage): string[] {
+export function identitiesOf({ descriptor, facts: { origin } }: Lineage): string[] {
   return [...new Set([descriptor?.digest, descriptor?.id, origin?.digest, origin?.id])].filter(
     (identity) => identity !== undefined,
   );
 }
 
 /** A converted descriptor names no parent if that was absent then. It may have come since. */
-export function parentIdentityOf({ descriptor, origin }: Lineage): string | null {
+export function parentIdentityOf({ descriptor, facts: { origin } }: Lineage): string | null {
   return descriptor?.parent ?? origin?.parent ?? null;
 }
 
-function groupBy(all: readonly Summary[], keysOf: (summary: Summary) => Array<string | null>): Map<string, Summary[]> {
-  const groups = new Map<string, Summary[]>();
-  for (const summary of all) {
-    for (const key of keysOf(summary)) {
-      if (key !== null && !groups.get(key)?.push(summary)) groups.set(key, [summary]);
+function groupBy(
+  all: readonly StoredSnapshot[],
+  keysOf: (stored: StoredSnapshot) => Array<string | null>,
+): Map<string, StoredSnapshot[]> {
+  const groups = new Map<string, StoredSnapshot[]>();
+  for (const stored of all) {
+    for (const key of keysOf(stored)) {
+      if (key !== null && !groups.get(key)?.push(stored)) groups.set(key, [stored]);
     }
   }
   return groups;

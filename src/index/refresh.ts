@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import { isCurrent, readArtifact, type Summary } from "../artifact/directory.js";
+import { isCurrent, readArtifact, type StoredSnapshot } from "../artifact/directory.js";
 import { groupMembers } from "../artifact/group.js";
-import { visibleIn } from "../os/folder.js";
 import { databasePath, databaseStamp } from "../msb/database.js";
 import type { Home } from "../msb/home.js";
+import { visibleIn } from "../os/folder.js";
 import { paced } from "../pacer.js";
 import { Catalog } from "./catalog.js";
 import { canonicalPath, isInStore, pathsKnownToMsb, rememberedPaths } from "./outside.js";
@@ -15,7 +15,7 @@ interface MsbRow {
   readonly paths: readonly string[];
 }
 
-type Row = Summary | MsbRow;
+type Row = StoredSnapshot | MsbRow;
 
 /** `read` writes nothing, `update` saves what has changed, and `rebuild` trusts nothing that was saved. */
 export type Refresh = "read" | "update" | "rebuild";
@@ -33,14 +33,14 @@ export async function loadCatalog(home: Home, refresh: Refresh = "update"): Prom
   const recall = (key: string): Row | undefined =>
     refresh === "rebuild" ? undefined : (memory.rows.get(key) ?? saved.get(key));
   const rows = new Map<string, Row>();
-  const summaries: Summary[] = [];
+  const snapshots: StoredSnapshot[] = [];
 
   const visit = (folder: string): void => {
-    const known = recall(folder) as Summary | undefined;
-    const summary = known && isCurrent(known) ? known : summarise(folder);
-    if (!summary) return groupMembers(folder).forEach(visit);
-    summaries.push(summary);
-    if (!summary.fault) rows.set(folder, summary);
+    const known = recall(folder) as StoredSnapshot | undefined;
+    const stored = known && isCurrent(known) ? known : withoutText(folder);
+    if (!stored) return groupMembers(folder).forEach(visit);
+    snapshots.push(stored);
+    if (!stored.fault) rows.set(folder, stored);
   };
   await paced(visibleIn(home.snapshots), visit);
 
@@ -62,10 +62,10 @@ export async function loadCatalog(home: Home, refresh: Refresh = "update"): Prom
     if (saved.size === 0 || changes.length >= CHANGES_WORTH_SAVING)
       await memory.table.write(changes, { fresh: refresh === "rebuild" });
   }
-  return new Catalog(summaries);
+  return new Catalog(snapshots);
 }
 
-function summarise(folder: string): Summary | null {
+function withoutText(folder: string): StoredSnapshot | null {
   const artifact = readArtifact(folder);
   if (!artifact?.descriptor) return artifact;
   const { text: _text, ...descriptor } = artifact.descriptor;

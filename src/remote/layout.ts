@@ -3,8 +3,8 @@ import { randomBytes } from "node:crypto";
 import * as v from "valibot";
 import { hexOf } from "../artifact/digest.js";
 import { Blake3, Sha256, Size, Word } from "../artifact/schemas.js";
-import { SnapshotIntegrityError, UnsupportedError } from "../errors.js";
-import { parseJson, validated } from "../json.js";
+import { SnapshotIntegrityError } from "../errors.js";
+import { orRefuse, parseVersioned } from "../json.js";
 import type { Store } from "./storage/storage.js";
 
 const LAYOUT_VERSION = 1;
@@ -52,18 +52,12 @@ export async function readRecord<Of extends Kind>(store: Store, kind: Of, id: st
   const key = keyOf(kind, id);
   const bytes = await store.read(key, MAX_RECORD_BYTES);
   if (!bytes) return null;
-  try {
-    const json = validated(v.looseObject({ version: v.number() }), parseJson(bytes));
-    if (json.version !== LAYOUT_VERSION)
-      throw new UnsupportedError(`${store.location}/${key} is of version ${json.version}`, "Use a newer msbsnap.");
-    const record: RecordOf<Of> = validated(SCHEMAS[kind], json);
-    if ("archive" in record && !(record.digest === id && record.archive.includes(hexOf(id))))
-      throw new SyntaxError("it describes another digest");
-    return record;
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-    throw new SnapshotIntegrityError(`${store.location}/${key} is damaged: ${error.message}`, REPAIR_HINT);
-  }
+  const where = `${store.location}/${key}`;
+  const damaged = (reason: string): Error => new SnapshotIntegrityError(`${where} is damaged: ${reason}`, REPAIR_HINT);
+  const record: RecordOf<Of> = orRefuse(() => parseVersioned(SCHEMAS[kind], bytes, LAYOUT_VERSION, where), damaged);
+  if ("archive" in record && !(record.digest === id && record.archive.includes(hexOf(id))))
+    throw damaged("it describes another digest");
+  return record;
 }
 
 /** Gives the record that stands afterwards, which without `replace` may be another writer's. */
@@ -124,9 +118,8 @@ export async function withArchive<Result>(
     return await read();
   } catch (error) {
     const where = `${store.location}/`;
-    if (!(error instanceof SnapshotIntegrityError) || error.message.startsWith(where)) throw error;
-    const problem = error.message.slice(0, -`. ${error.hint}`.length);
-    throw new SnapshotIntegrityError(`${where}${key}: ${problem}`, REPAIR_HINT, { cause: error });
+    if (!(error instanceof SnapshotIntegrityError) || error.problem.startsWith(where)) throw error;
+    throw new SnapshotIntegrityError(`${where}${key}: ${error.problem}`, REPAIR_HINT, { cause: error });
   }
 }
 

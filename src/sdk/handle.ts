@@ -1,6 +1,6 @@
 import { owningStream } from "../archive/streams.js";
 import type { Backend, Condition, Labels, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
-import type { ArchiveOutput } from "../backend/local/contract.js";
+import type { ArchiveOutput } from "../archive/types.js";
 import { InvalidArgumentError } from "../errors.js";
 import { removeSnapshot } from "./remove.js";
 import { saveArchive, type SaveOpts } from "./save.js";

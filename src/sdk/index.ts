@@ -7,18 +7,11 @@ export type {
   SnapshotRecord,
   SnapshotScope,
 } from "../backend/backend.js";
-export type {
-  ArchiveInput,
-  ArchiveOutput,
-  CheckOptions,
-  CheckReport,
-  LoadOptions,
-  ReadArchiveOptions,
-  SaveOptions,
-  SaveResult,
-  SnapshotVerifyReport,
-  TreeNode,
-} from "../backend/local/contract.js";
+export type { ArchiveInput, ArchiveOutput } from "../archive/types.js";
+export type { CheckOptions, CheckReport, SnapshotVerifyReport } from "../backend/local/verify/types.js";
+export type { LoadOptions, ReadArchiveOptions } from "../backend/local/load/types.js";
+export type { SaveOptions, SaveResult } from "../backend/local/save/types.js";
+export type { TreeNode } from "../backend/backend.js";
 export type { DoctorCheck, DoctorProblem, DoctorReport } from "../backend/local/doctor/types.js";
 export type {
   Declarations,
@@ -38,7 +31,7 @@ export type {
   StatusOptions,
 } from "../profile/types.js";
 export type { PullOptions, PushOptions, PushResult } from "../remote/types.js";
-export { UnrecordedError } from "../backend/local/errors.js";
+export { UnrecordedError } from "../artifact/errors.js";
 export { PruneIncompleteError } from "../backend/local/prune/errors.js";
 export type { PruneDecision, PruneOptions } from "../backend/local/prune/types.js";
 export {

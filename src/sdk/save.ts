@@ -1,5 +1,6 @@
 import { owningStream } from "../archive/streams.js";
-import type { ArchiveOutput, SaveOptions, SaveResult } from "../backend/local/contract.js";
+import type { ArchiveOutput } from "../archive/types.js";
+import type { SaveOptions, SaveResult } from "../backend/local/save/types.js";
 import { operations } from "../backend/local/operations.js";
 import { checkArgument, checkOptions, type OptionKinds } from "./options.js";
 import { type SnapshotRef, targetOf, withLocalTarget } from "./target.js";

@@ -1,6 +1,8 @@
 import { owningStream } from "../archive/streams.js";
 import type { Backend, Labels, ListOptions, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
-import type { ArchiveInput, ArchiveOutput, LoadOptions, SnapshotVerifyReport } from "../backend/local/contract.js";
+import type { ArchiveInput, ArchiveOutput } from "../archive/types.js";
+import type { LoadOptions } from "../backend/local/load/types.js";
+import type { SnapshotVerifyReport } from "../backend/local/verify/types.js";
 import { operations } from "../backend/local/operations.js";
 import type { OperationOptions } from "../progress.js";
 import { SnapshotBuilder } from "./builder.js";

@@ -1,7 +1,9 @@
 // What the CLI needs beyond the `Snapshot` class. All of it is local-only.
 import { owningStream } from "../archive/streams.js";
 import type { ListOptions, SnapshotRecord, Target } from "../backend/backend.js";
-import type { ArchiveInput, CheckOptions, CheckReport, TreeNode } from "../backend/local/contract.js";
+import type { ArchiveInput } from "../archive/types.js";
+import type { CheckOptions, CheckReport } from "../backend/local/verify/types.js";
+import type { TreeNode } from "../backend/backend.js";
 import { operations } from "../backend/local/operations.js";
 import type { PruneDecision, PruneOptions } from "../backend/local/prune/types.js";
 import { threading } from "../pool/threading.js";

@@ -1,17 +1,16 @@
 // Choosing among copies of one snapshot. A rotten one looks like the others until it is read.
-import type { Summary } from "../artifact/directory.js";
+import type { StoredSnapshot } from "../artifact/directory.js";
 import { knownHash } from "../artifact/facts.js";
 import type { Sources } from "../disk/source-file.js";
 import { explained, MsbsnapError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import type { OperationOptions } from "../progress.js";
-import { recordOf } from "../backend/record.js";
-import { checkLayers, type Opened, openSnapshot } from "./open.js";
+import { checkLayers, type OpenSnapshot, openSnapshot } from "./open.js";
 
 /** Gives what `use` makes of the first copy that it does not fail on, or else the first failure. There must be a copy. */
 export async function tryCopies<Result>(
-  copies: readonly Summary[],
-  use: (copy: Summary, isLast: boolean) => Promise<Result>,
+  copies: readonly StoredSnapshot[],
+  use: (copy: StoredSnapshot, isLast: boolean) => Promise<Result>,
 ): Promise<Result> {
   // One that cannot be checked would pass whatever its state, so it comes after those that can.
   const ordered = [...new Set(copies)].toSorted((a, b) => doubtOf(a) - doubtOf(b));
@@ -30,18 +29,18 @@ export async function tryCopies<Result>(
 /** For a caller that checks the disk as it reads it: a copy is read here only if there is another to fall back on. */
 export function openSoundCopy(
   home: Home,
-  copies: readonly Summary[],
+  copies: readonly StoredSnapshot[],
   sources: Sources,
   options: OperationOptions,
-): Promise<Opened> {
+): Promise<OpenSnapshot> {
   return tryCopies(copies, async (copy, isLast) => {
-    const opened = await openSnapshot(home, recordOf(copy), sources, options.signal);
+    const opened = await openSnapshot(home, copy, sources, options.signal);
     if (!isLast) await checkLayers(opened, options);
     return opened;
   });
 }
 
-function doubtOf(copy: Summary): number {
+function doubtOf(copy: StoredSnapshot): number {
   if (copy.fault) return 3;
   const layers = copy.descriptor?.layers ?? [];
   if (layers.every((layer) => layer.integrity)) return 0;

@@ -1,19 +1,18 @@
 // What has to hold before a snapshot is removed or replaced.
 import { join } from "node:path";
-import { conditionOf, foreignFiles, type Summary } from "../artifact/directory.js";
+import { conditionOf, foreignFiles, type StoredSnapshot, titleOf } from "../artifact/directory.js";
 import { LAYERS_FOLDER, PAYLOAD_FILE } from "../artifact/file-names.js";
-import { checkRemovable } from "../os/refusals.js";
-import { statOf } from "../os/stamp.js";
 import { ForeignFilesError, SnapshotHasChildrenError, SnapshotPinnedError } from "../errors.js";
 import { type Catalog, identitiesOf } from "../index/catalog.js";
 import { canonicalPath, isInStore } from "../index/outside.js";
 import type { Home } from "../msb/home.js";
-import { titleOf } from "../backend/record.js";
+import { checkRemovable } from "../os/refusals.js";
+import { statOf } from "../os/stamp.js";
 
 const NAMES_IN_A_MESSAGE = 10;
 
 /** Not even `force` passes this. What cannot be read or is too new may be whole, pinned, or more than it seems. */
-export function checkDeletable(home: Home, artifact: Summary): void {
+export function checkDeletable(home: Home, artifact: StoredSnapshot): void {
   if (artifact.facts.pinned) {
     const title = titleOf(artifact);
     throw new SnapshotPinnedError(`Snapshot ${title} is pinned`, `Run \`msbsnap unpin ${title}\` first.`);
@@ -23,7 +22,7 @@ export function checkDeletable(home: Home, artifact: Summary): void {
 }
 
 /** A folder is deleted only when all that it holds is verifiably one snapshot's. */
-export function checkOwnFiles(home: Home, artifact: Summary): void {
+export function checkOwnFiles(home: Home, artifact: StoredSnapshot): void {
   const { path, descriptor } = artifact;
   checkRemovable(path);
   const hasDisk = statOf(join(path, PAYLOAD_FILE)) ?? statOf(join(path, LAYERS_FOLDER));
@@ -42,9 +41,9 @@ export function checkOwnFiles(home: Home, artifact: Summary): void {
 }
 
 /** One guard for removing and for replacing. Another sound copy keeps the children's chain whole. */
-export function checkChildless(home: Home, catalog: Catalog, artifact: Summary, hint: string): void {
+export function checkChildless(home: Home, catalog: Catalog, artifact: StoredSnapshot, hint: string): void {
   const path = canonicalPath(home, artifact.path);
-  const isCopy = (other: Summary): boolean => other.path !== path && !other.fault && !isLinkTo(other.path, path);
+  const isCopy = (other: StoredSnapshot): boolean => other.path !== path && !other.fault && !isLinkTo(other.path, path);
   const children = catalog.childrenOf(artifact);
   if (children.length === 0 || identitiesOf(artifact).every((identity) => catalog.withIdentity(identity).some(isCopy)))
     return;

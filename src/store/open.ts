@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { checkPortable, RESTORE_HINT } from "../artifact/parse.js";
-import { readArtifact } from "../artifact/directory.js";
+import { checkConvertible, isFlat } from "../artifact/convert.js";
+import type { Layer } from "../artifact/descriptor.js";
+import { readArtifact, type SoundSnapshot, titleOf } from "../artifact/directory.js";
 import { knownHash } from "../artifact/facts.js";
 import { checkIntegrity } from "../artifact/integrity.js";
-import type { Layer } from "../artifact/descriptor.js";
-import { isFlat } from "../artifact/convert.js";
+import { RESTORE_HINT } from "../artifact/parse.js";
 import { type Disk, readerOf } from "../disk/disk.js";
 import type { DiskReader } from "../disk/extents.js";
 import { flatten, type OpenLayer, openLayers } from "../disk/layers.js";
@@ -12,12 +12,10 @@ import { type Sources, withSources } from "../disk/source-file.js";
 import { hasCode, SnapshotIntegrityError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import type { OperationOptions } from "../progress.js";
-import type { Target } from "../backend/backend.js";
-import { titleOf } from "../backend/record.js";
-import { resolveSound, type SoundArtifact } from "./resolve.js";
+import { resolveSound, type Target } from "./resolve.js";
 
 /** A snapshot with its files open. Removing or replacing it no longer affects the reader. */
-export interface Opened extends SoundArtifact {
+export interface OpenSnapshot extends SoundSnapshot {
   readonly layers: readonly OpenLayer[];
 }
 
@@ -26,12 +24,12 @@ export async function openSnapshot(
   target: Target,
   sources: Sources,
   signal?: AbortSignal,
-): Promise<Opened> {
+): Promise<OpenSnapshot> {
   for (;;) {
     signal?.throwIfAborted();
     const artifact = await resolveSound(home, target);
     const { path, descriptor } = artifact;
-    if (descriptor.layers.length === 0) checkPortable(descriptor, titleOf(artifact));
+    if (descriptor.layers.length === 0) checkConvertible(descriptor, titleOf(artifact));
     const files = descriptor.layers.map(({ file, format }) => ({ path: join(path, file), format }));
     const layers = await openLayers(sources, files, signal).catch((error: unknown) => {
       if (!hasCode(error, "ENOENT")) throw error;
@@ -42,7 +40,7 @@ export async function openSnapshot(
 }
 
 /** Checks each layer file that has a recorded or a kept hash. */
-export async function checkLayers(opened: Opened, options: OperationOptions): Promise<void> {
+export async function checkLayers(opened: OpenSnapshot, options: OperationOptions): Promise<void> {
   for (const [index, layer] of opened.layers.entries()) {
     const integrity = knownHash(opened, opened.descriptor.layers[index] as Layer);
     if (integrity) await checkIntegrity(layer, integrity, layer.file.path, options);
@@ -51,7 +49,7 @@ export async function checkLayers(opened: Opened, options: OperationOptions): Pr
 
 /** The one file that the format we write holds for these layers, which lie on top of `base`. */
 export async function flatDisk(
-  { descriptor, layers }: Pick<Opened, "descriptor" | "layers">,
+  { descriptor, layers }: Pick<OpenSnapshot, "descriptor" | "layers">,
   signal?: AbortSignal,
   base: Disk | null = null,
 ): Promise<Disk> {

@@ -2,10 +2,13 @@
 import { realpathSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { type Artifact, readArtifact, type Summary } from "../artifact/directory.js";
+import type { Descriptor } from "../artifact/descriptor.js";
+import { readArtifact, type StoredSnapshot } from "../artifact/directory.js";
 import { type Facts, factsText, NO_FACTS } from "../artifact/facts.js";
 import { DESCRIPTOR_FILE, FACTS_FILE } from "../artifact/file-names.js";
-import type { Descriptor } from "../artifact/descriptor.js";
+import { ForeignFilesError, hasCode, SnapshotAlreadyExistsError, UnsupportedError } from "../errors.js";
+import { remember } from "../index/outside.js";
+import type { Home } from "../msb/home.js";
 import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../os/durable.js";
 import { entriesOf } from "../os/folder.js";
 import { withLock } from "../os/lock.js";
@@ -13,9 +16,6 @@ import { handOver } from "../os/owner.js";
 import { type Staging, withStaging } from "../os/staging.js";
 import { stampOf, statOf } from "../os/stamp.js";
 import { exchange } from "../os/system.js";
-import { ForeignFilesError, hasCode, SnapshotAlreadyExistsError, UnsupportedError } from "../errors.js";
-import { remember } from "../index/outside.js";
-import type { Home } from "../msb/home.js";
 
 /** Held from deciding that a snapshot may go, or that a parent exists, until the rename that acts on it. */
 export function withStoreLock<Result>(
@@ -42,7 +42,7 @@ export async function seal(folder: string, descriptor: Descriptor, known: Partia
 }
 
 /** The caller holds the store's lock, and read `snapshot` under it. */
-export function changeFacts({ path, descriptor, facts }: Summary, change: Partial<Facts>): Promise<void> {
+export function changeFacts({ path, descriptor, facts }: StoredSnapshot, change: Partial<Facts>): Promise<void> {
   return replaceSmallFile(path, FACTS_FILE, factsText(descriptor?.digest ?? null, { ...facts, ...change }));
 }
 
@@ -57,13 +57,13 @@ export function replaceSmallFile(snapshotPath: string, file: string, text: strin
 }
 
 /** For a snapshot that was loaded again: prune counts it as having come now. The caller holds the store's lock. */
-export async function noteArrival({ path }: Pick<Summary, "path">): Promise<void> {
+export async function noteArrival({ path }: Pick<StoredSnapshot, "path">): Promise<void> {
   const snapshot = readArtifact(path);
   if (snapshot && !snapshot.fault) await changeFacts(snapshot, { arrivedAt: new Date().toISOString() });
 }
 
 /** The snapshot at `path`, or null if the path is free. Anything else there is an error. */
-export function occupantOf(path: string): Artifact | null {
+export function occupantOf(path: string): StoredSnapshot | null {
   const stats = statOf(path);
   if (!stats) return null;
   const artifact = readArtifact(path);

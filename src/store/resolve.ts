@@ -1,34 +1,33 @@
 // What a reference means. Every operation asks here, so it means the same in all of them.
 import { join } from "node:path";
-import { type Artifact, readArtifact, type Summary } from "../artifact/directory.js";
-import { groupHead } from "../artifact/group.js";
 import type { Descriptor } from "../artifact/descriptor.js";
+import { readArtifact, type SoundSnapshot, type StoredSnapshot } from "../artifact/directory.js";
+import { groupHead } from "../artifact/group.js";
 import { digestPrefixOf, isPath } from "../artifact/names.js";
-import { statOf } from "../os/stamp.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../errors.js";
 import type { Catalog } from "../index/catalog.js";
 import { loadCatalog } from "../index/refresh.js";
 import { absolutePath, type Home } from "../msb/home.js";
-import type { SnapshotRecord, Target } from "../backend/backend.js";
-import { recordOf } from "../backend/record.js";
+import { statOf } from "../os/stamp.js";
 
-export interface SoundArtifact extends Artifact {
-  readonly descriptor: Descriptor;
-}
+/** What the user typed, or a snapshot that was seen before, which stands for that very one and no later one of its name. */
+export type Target = string | StoredSnapshot | { readonly reference: string; readonly digest: string };
 
 /** Finds a snapshot, damaged or not, and writes nothing. Copies of one snapshot are ambiguous only if `oneCopy` is asked for. */
 export async function resolve(
   home: Home,
   target: Target,
   { oneCopy = false, catalog = () => loadCatalog(home, "read") } = {},
-): Promise<Artifact> {
+): Promise<StoredSnapshot<Descriptor | null>> {
   if (typeof target !== "string") {
-    const artifact = readArtifact(target.reference);
-    if (artifact && (artifact.descriptor?.digest ?? "") === target.digest) return artifact;
+    const [path, digest] =
+      "path" in target ? [target.path, target.descriptor?.digest ?? ""] : [target.reference, target.digest];
+    const artifact = readArtifact(path);
+    if (artifact && (artifact.descriptor?.digest ?? "") === digest) return artifact;
     // It is there, and nothing shows that it is another.
     if (artifact?.fault && !artifact.descriptor) throw artifact.fault;
     throw new SnapshotNotFoundError(
-      `The snapshot that was at ${target.reference} has been removed or replaced`,
+      `The snapshot that was at ${path} has been removed or replaced`,
       "Look it up again.",
     );
   }
@@ -52,31 +51,16 @@ export async function resolve(
   const chosen = matches.find((match) => !match.fault) ?? matches[0];
   // A name is its folder's, but a digest may be that of a descriptor which cannot be read.
   if (!chosen) throw (digestPrefixOf(target) && known.unreadable?.fault) || notFound(home, target);
-  return resolve(home, recordOf(chosen));
+  return resolve(home, chosen);
 }
 
-export async function resolveSound(home: Home, target: Target): Promise<SoundArtifact> {
+export async function resolveSound(home: Home, target: Target): Promise<SoundSnapshot> {
   const artifact = await resolve(home, target);
   if (artifact.fault) throw artifact.fault;
-  return artifact as SoundArtifact;
+  return artifact as SoundSnapshot;
 }
 
-export async function open(home: Home, target: Target): Promise<SnapshotRecord> {
-  return describe(home, await resolveSound(home, target));
-}
-
-export async function get(home: Home, target: Target): Promise<SnapshotRecord> {
-  return describe(home, await resolve(home, target));
-}
-
-export async function describe(home: Home, artifact: Artifact): Promise<SnapshotRecord> {
-  return recordOf(
-    artifact,
-    artifact.descriptor?.parent?.startsWith("snap_") ? await loadCatalog(home, "read") : undefined,
-  );
-}
-
-function lookUp(catalog: Catalog, reference: string): Summary[] {
+function lookUp(catalog: Catalog, reference: string): StoredSnapshot[] {
   const named = catalog.withName(reference);
   if (named.length > 0) return named;
   const prefix = digestPrefixOf(reference);

@@ -3,8 +3,8 @@ import * as v from "valibot";
 import { LimitExceededError } from "../../errors.js";
 import { validated } from "../../json.js";
 import { identityOf, labelsText, objectText, sortedByKey } from "../canonical.js";
+import { type Descriptor, type Integrity, type Layer, storedIntegrity } from "../descriptor.js";
 import { DESCRIPTOR_FILE, LEGACY_FILES, PAYLOAD_FILE } from "../file-names.js";
-import { type Integrity, type Layer, type Descriptor, storedIntegrity } from "../descriptor.js";
 import {
   checkRequires,
   Format,
@@ -17,6 +17,7 @@ import {
   Word,
 } from "../schemas.js";
 import { canonicalTime, Timestamp } from "../timestamp.js";
+import type { DescriptorFormat } from "./format.js";
 
 const MAX_EXTENSION_DEPTH = 100;
 /** Their syntax tree takes a hundred times as much. No msb writes an extension in this format. */
@@ -59,19 +60,24 @@ const DescriptorSchema = v.strictObject({
 
 type Stored = v.InferOutput<typeof DescriptorSchema>;
 
-/** Reads the format of msb 0.6.7 to 0.6.18. `source` is the JSON text that `value` came from. */
-export function parseCurrent(value: unknown, source: () => string): Descriptor {
+/** The format of msb 0.6.7 to 0.6.18. */
+export const format06: DescriptorFormat = {
+  parse: (value, source) => (value.schema === 1 && !("upper" in value) ? parse(value, source) : null),
+  plainNames: [],
+};
+
+function parse(value: unknown, source: () => string): Descriptor {
   const stored = validated(DescriptorSchema, value);
   if (stored.state.kind === "file" && stored.scope !== "disk") throw new SyntaxError('a file state needs scope "disk"');
   checkRequires(stored.requires, stored.extensions);
   return descriptorOf(stored, Object.keys(stored.extensions).length > 0 ? extensionsText(source()) : "{}");
 }
 
-export type Facts = Pick<Descriptor, "createdAt" | "parent" | "image" | "sourceSandbox" | "labels" | "fstype">;
+type Fields = Pick<Descriptor, "createdAt" | "parent" | "image" | "sourceSandbox" | "labels" | "fstype">;
 
 /** A new descriptor for one raw disk. It has no extensions, since msb 0.7 refuses this format with any. */
-export function describe(
-  facts: Facts,
+export function newDescriptor06(
+  fields: Fields,
   size: number,
   integrity: Integrity | null,
   file: string = PAYLOAD_FILE,
@@ -80,12 +86,12 @@ export function describe(
     schema: 1,
     artifact: "snapshot",
     scope: "disk",
-    created_at: facts.createdAt,
-    parent: facts.parent,
-    image: { ref: facts.image.ref, manifest_digest: facts.image.manifestDigest },
-    source_sandbox: facts.sourceSandbox,
-    state: { kind: "file", format: "raw", fstype: facts.fstype, upper: { file, size_bytes: size, integrity } },
-    labels: sortedByKey(facts.labels.map(([key, value]) => [key, value])),
+    created_at: fields.createdAt,
+    parent: fields.parent,
+    image: { ref: fields.image.ref, manifest_digest: fields.image.manifestDigest },
+    source_sandbox: fields.sourceSandbox,
+    state: { kind: "file", format: "raw", fstype: fields.fstype, upper: { file, size_bytes: size, integrity } },
+    labels: sortedByKey(fields.labels.map(([key, value]) => [key, value])),
     extensions: {},
     requires: [],
   };
@@ -97,7 +103,14 @@ export function storedUpper({ file, size_bytes, integrity }: v.InferOutput<typeo
 }
 
 export function upperLayer(upper: v.InferOutput<typeof UpperSchema>, format: Layer["format"]): Layer {
-  return { id: null, file: upper.file, format, fileSize: upper.size_bytes, integrity: upper.integrity };
+  return {
+    id: null,
+    file: upper.file,
+    format,
+    fileSize: upper.size_bytes,
+    diskSize: upper.size_bytes,
+    integrity: upper.integrity,
+  };
 }
 
 function descriptorOf(stored: Stored, extensions: string): Descriptor {
@@ -128,8 +141,9 @@ function descriptorOf(stored: Stored, extensions: string): Descriptor {
     layers: disk ? [upperLayer(disk.upper, disk.format)] : [],
     diskSize: disk?.upper.size_bytes ?? null,
     checkpoint: state.kind === "checkpoint" ? state.manifest : undefined,
-    obstacle: disk ? null : "is a memory snapshot",
-    optionalExtensions: [],
+    rootLayout: "managed",
+    extensions: stored.extensions,
+    requires,
   };
 }
 

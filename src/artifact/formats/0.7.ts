@@ -1,9 +1,9 @@
 import * as v from "valibot";
 import { parseJson, validated } from "../../json.js";
-import { objectText } from "../canonical.js";
+import { labelsText, objectText } from "../canonical.js";
+import type { Descriptor, Labels, Layer } from "../descriptor.js";
 import { sha256Of } from "../digest.js";
-import { LAYERS_FOLDER, SNAPSHOT_ID } from "../file-names.js";
-import type { Labels, Layer, Descriptor } from "../descriptor.js";
+import { LABELS_FILE, LAYERS_FOLDER, SNAPSHOT_ID } from "../file-names.js";
 import {
   checkRequires,
   Format,
@@ -16,8 +16,10 @@ import {
   Word,
 } from "../schemas.js";
 import { canonicalTime, Timestamp, toUtc } from "../timestamp.js";
+import type { DescriptorFormat } from "./format.js";
 
-export const LAYERED_SCHEMA = "microsandbox.snapshot/1";
+const LAYERED_SCHEMA = "microsandbox.snapshot/1";
+const LABELS_SCHEMA = "microsandbox.snapshot-metadata/1";
 const MAX_DEPTH = 66;
 
 export const SnapshotId = v.pipe(v.string(), v.regex(SNAPSHOT_ID, "expected snap_ and 32 hex digits"));
@@ -62,8 +64,16 @@ const LayeredSchema = v.strictObject({
   requires: v.array(Text),
 });
 
-/** Reads the descriptor of msb 0.7. Its labels are in a file of their own: see `parseLabels`. */
-export function parseLayered(value: unknown): Descriptor {
+/** The format of msb 0.7, which keeps labels in a file of their own. */
+export const format07: DescriptorFormat = {
+  parse: (value) => (value.schema === LAYERED_SCHEMA ? parseLayered(value) : null),
+  readSideFiles: (descriptor, read) => ({ ...descriptor, labels: read(LABELS_FILE, parseLabels) ?? [] }),
+  writeSideFiles: ({ labels }) =>
+    labels.length > 0 ? [[LABELS_FILE, `{"schema":"${LABELS_SCHEMA}","labels":${labelsText(labels)}}`]] : [],
+  plainNames: [LABELS_FILE],
+};
+
+function parseLayered(value: unknown): Descriptor {
   const { snapshot_id, scope, parent, capture, image, root_disk, state, extensions, requires } = validated(
     LayeredSchema,
     value,
@@ -89,13 +99,14 @@ export function parseLayered(value: unknown): Descriptor {
     fstype: disk?.filesystem ?? "",
     layers: disk ? layersOf(disk) : [],
     diskSize: disk?.virtual_size ?? null,
-    obstacle: disk ? obstacleOf(root_disk.layout, requires) : "is a memory snapshot",
-    optionalExtensions: Object.keys(extensions).toSorted(),
+    rootLayout: root_disk.layout,
+    extensions,
+    requires,
   };
 }
 
-export function parseLabels(bytes: Uint8Array): Labels {
-  const schema = v.object({ schema: v.literal("microsandbox.snapshot-metadata/1"), labels: LabelsSchema });
+function parseLabels(bytes: Uint8Array): Labels {
+  const schema = v.object({ schema: v.literal(LABELS_SCHEMA), labels: LabelsSchema });
   return validated(schema, parseJson(bytes)).labels;
 }
 
@@ -105,12 +116,6 @@ export function parseMemberName(bytes: Uint8Array): string {
 
 export function parseGroupHead(bytes: Uint8Array): string | null {
   return validated(v.object({ head: v.nullable(SnapshotId) }), parseJson(bytes)).head;
-}
-
-function obstacleOf(layout: string, requires: readonly string[]): string | null {
-  if (layout !== "managed") return `has a ${layout} root disk`;
-  if (requires.includes("microsandbox.owned-volumes")) return "has owned volumes (microsandbox.owned-volumes)";
-  return requires.length > 0 ? `requires ${requires.join(", ")}` : null;
 }
 
 function layersOf({ layers, head, disk_format, virtual_size }: v.InferOutput<typeof FileState>): Layer[] {
@@ -126,7 +131,7 @@ function layersOf({ layers, head, disk_format, virtual_size }: v.InferOutput<typ
     }
     const fileSize = format === "raw" ? size : (integrity?.size ?? null);
     if ((integrity?.size ?? fileSize) !== fileSize) throw new SyntaxError(`logical_size is not the size of ${id}`);
-    return { id, file: `${LAYERS_FOLDER}/${id}.${format}`, format, fileSize, integrity };
+    return { id, file: `${LAYERS_FOLDER}/${id}.${format}`, format, fileSize, diskSize: size, integrity };
   });
 }
 

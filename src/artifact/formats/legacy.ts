@@ -1,10 +1,12 @@
 import * as v from "valibot";
 import { validated } from "../../json.js";
 import { identityOf, labelsText } from "../canonical.js";
-import { ImageSchema, storedUpper, upperLayer, UpperSchema } from "./0.6.js";
 import type { Descriptor } from "../descriptor.js";
+import { LEGACY_DESCRIPTOR_FILE } from "../file-names.js";
 import { LabelsSchema, Sha256, Text, Word } from "../schemas.js";
 import { canonicalTime, Timestamp } from "../timestamp.js";
+import { ImageSchema, storedUpper, upperLayer, UpperSchema } from "./0.6.js";
+import type { DescriptorFormat } from "./format.js";
 
 const LegacySchema = v.strictObject({
   schema: v.literal(1),
@@ -18,8 +20,13 @@ const LegacySchema = v.strictObject({
   source_sandbox: v.nullable(Text),
 });
 
-/** Reads the `manifest.json` of msb 0.6.6 and earlier. */
-export function parseLegacy(value: unknown): Descriptor {
+/** The `manifest.json` of msb 0.6.6 and earlier. */
+export const legacyFormat: DescriptorFormat = {
+  parse: (value) => (value.schema === 1 && "upper" in value ? parseLegacy(value) : null),
+  plainNames: [LEGACY_DESCRIPTOR_FILE],
+};
+
+function parseLegacy(value: unknown): Descriptor {
   const { labels, upper, source_sandbox, ...front } = validated(LegacySchema, value);
   const back = JSON.stringify({ upper: storedUpper(upper), source_sandbox });
   return {
@@ -34,7 +41,8 @@ export function parseLegacy(value: unknown): Descriptor {
     fstype: front.fstype,
     layers: [upperLayer(upper, "raw")],
     diskSize: upper.size_bytes,
-    obstacle: null,
-    optionalExtensions: [],
+    rootLayout: "managed",
+    extensions: {},
+    requires: [],
   };
 }

@@ -1,17 +1,17 @@
 import { statSync } from "node:fs";
-import { readArtifact, type Summary } from "../../artifact/directory.js";
+import { readArtifact, type StoredSnapshot } from "../../artifact/directory.js";
 import { groupMembers } from "../../artifact/group.js";
-import { visibleIn } from "../../os/folder.js";
-import { reclaim } from "../../os/staging.js";
 import { FileNotFoundError } from "../../errors.js";
 import { Catalog } from "../../index/catalog.js";
 import { remember } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
+import { visibleIn } from "../../os/folder.js";
+import { reclaim } from "../../os/staging.js";
 import { paced } from "../../pacer.js";
+import { workFolders } from "../../store/work-folders.js";
 import type { ListOptions, SnapshotRecord } from "../backend.js";
 import { newestFirst, recordOf } from "../record.js";
-import { workFolders } from "../../store/work-folders.js";
 
 export async function list(home: Home, options: ListOptions): Promise<SnapshotRecord[]> {
   return recordsOf(await loadCatalog(home), options);
@@ -28,26 +28,26 @@ export async function reindex(home: Home, folder?: string): Promise<number> {
   if (found)
     await remember(
       home,
-      found.map((summary) => summary.path),
+      found.map((stored) => stored.path),
     );
   const { all } = await loadCatalog(home, "rebuild");
   for (const parent of workFolders(home, all).add(path)) await reclaim(parent);
   if (!found) await (await import("../../image/reindex.js")).reindexImages(home);
-  return (found ?? all.filter((summary) => summary.path.startsWith(`${path}/`))).length;
+  return (found ?? all.filter((stored) => stored.path.startsWith(`${path}/`))).length;
 }
 
 function recordsOf(catalog: Catalog, { labels = {} }: ListOptions): SnapshotRecord[] {
   return catalog
     .withLabels(labels)
-    .map((summary) => recordOf(summary, catalog))
+    .map((stored) => recordOf(stored, catalog))
     .toSorted(newestFirst);
 }
 
-async function scan(folder: string): Promise<Summary[]> {
+async function scan(folder: string): Promise<StoredSnapshot[]> {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
     throw new FileNotFoundError(`${folder} is not a folder`, "Name the folder that holds the snapshots' folders.");
   }
-  const found: Summary[] = [];
+  const found: StoredSnapshot[] = [];
   const visit = (path: string): void => {
     const artifact = readArtifact(path);
     if (artifact) found.push(artifact);

@@ -1,8 +1,8 @@
 import type { Home } from "../../msb/home.js";
-import type { SnapshotRecord, Target } from "../backend.js";
-import { recordOf } from "../record.js";
-import { get, resolve } from "../../store/resolve.js";
 import { changeFacts, withStoreLock } from "../../store/publish.js";
+import { resolve } from "../../store/resolve.js";
+import type { SnapshotRecord, Target } from "../backend.js";
+import { get } from "./get.js";
 
 export async function setPinned(
   home: Home,
@@ -10,7 +10,7 @@ export async function setPinned(
   pinned: boolean,
   signal?: AbortSignal,
 ): Promise<SnapshotRecord> {
-  const seen = recordOf(await resolve(home, target, { oneCopy: true }));
+  const seen = await resolve(home, target, { oneCopy: true });
   // Prune holds the lock from its plan on, so a pin comes either before the plan or after the removal.
   return withStoreLock(home, signal, async () => {
     const artifact = await resolve(home, seen);

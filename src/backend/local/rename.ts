@@ -1,25 +1,25 @@
 import { basename, dirname, join } from "node:path";
-import { type Artifact, readArtifact } from "../../artifact/directory.js";
+import { readArtifact, type StoredSnapshot, titleOf } from "../../artifact/directory.js";
 import { GROUP_LOCK_FILE, MEMBER_NAME_FILE } from "../../artifact/file-names.js";
 import { groupMembers, groupOf } from "../../artifact/group.js";
 import { checkNewName } from "../../artifact/names.js";
-import { withLock } from "../../os/lock.js";
-import { statOf } from "../../os/stamp.js";
 import { InvalidArgumentError } from "../../errors.js";
 import { canonicalPath, forget, realPathOf } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
-import type { SnapshotRecord, Target } from "../backend.js";
-import { recordOf, titleOf } from "../record.js";
-import { get, resolve, resolveSound } from "../../store/resolve.js";
+import { withLock } from "../../os/lock.js";
+import { statOf } from "../../os/stamp.js";
 import { alreadyExists, install, occupantOf, replaceSmallFile, withStoreLock } from "../../store/publish.js";
+import { resolve, resolveSound } from "../../store/resolve.js";
+import type { SnapshotRecord, Target } from "../backend.js";
+import { get } from "./get.js";
 
 const TAKEN_HINT = "Choose another name, or remove that one first.";
 
 /** The name is no part of a descriptor, so the digest stays, and with it every child's parent. */
 export async function rename(home: Home, target: Target, name: string, signal?: AbortSignal): Promise<SnapshotRecord> {
   checkNewName(name);
-  const seen = recordOf(await resolve(home, target, { oneCopy: true }));
+  const seen = await resolve(home, target, { oneCopy: true });
   return withStoreLock(home, signal, async () => {
     const artifact = await resolveSound(home, seen);
     const group = groupOf(artifact.path);
@@ -27,7 +27,7 @@ export async function rename(home: Home, target: Target, name: string, signal?: 
   });
 }
 
-async function renameFolder(home: Home, artifact: Artifact, name: string): Promise<string> {
+async function renameFolder(home: Home, artifact: StoredSnapshot, name: string): Promise<string> {
   const from = canonicalPath(home, artifact.path);
   const to = join(dirname(from), name);
   if (to === from) return to;
@@ -46,7 +46,7 @@ async function renameFolder(home: Home, artifact: Artifact, name: string): Promi
   return to;
 }
 
-function renameMember(group: string, { path }: Artifact, name: string, signal?: AbortSignal): Promise<string> {
+function renameMember(group: string, { path }: StoredSnapshot, name: string, signal?: AbortSignal): Promise<string> {
   const work = async (): Promise<string> => {
     const taken = groupMembers(group).find((each) => readArtifact(each)?.name === `${basename(group)}:${name}`);
     if (taken && taken !== path) throw alreadyExists(taken, TAKEN_HINT);

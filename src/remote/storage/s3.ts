@@ -8,7 +8,7 @@ import {
   PutObjectCommand,
   S3Client,
 } from "@aws-sdk/client-s3";
-import type { ArchiveOutput } from "../../backend/local/contract.js";
+import type { ArchiveOutput } from "../../archive/types.js";
 import { MsbsnapError } from "../../errors.js";
 import { RemoteError } from "../errors.js";
 import { S3Upload } from "./s3-upload.js";

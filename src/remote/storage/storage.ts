@@ -1,4 +1,4 @@
-import type { ArchiveInput, ArchiveOutput } from "../../backend/local/contract.js";
+import type { ArchiveInput, ArchiveOutput } from "../../archive/types.js";
 
 /** Objects by key. Each appears whole or not at all. Null means absent: any other trouble rejects. */
 export interface Store {

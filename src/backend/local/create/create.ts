@@ -1,24 +1,24 @@
 import { join } from "node:path";
-import { checkSmall } from "../../../artifact/parse.js";
-import { type Artifact, readArtifact } from "../../../artifact/directory.js";
-import { PAYLOAD_FILE } from "../../../artifact/file-names.js";
-import { describe } from "../../../artifact/formats/0.6.js";
 import { merkleIntegrity } from "../../../artifact/descriptor.js";
+import { readArtifact, type StoredSnapshot } from "../../../artifact/directory.js";
+import { PAYLOAD_FILE } from "../../../artifact/file-names.js";
+import { newDescriptor06 } from "../../../artifact/formats/0.6.js";
 import { checkNewName } from "../../../artifact/names.js";
+import { checkSmall } from "../../../artifact/parse.js";
 import { isWellFormed } from "../../../artifact/schemas.js";
 import { now } from "../../../artifact/timestamp.js";
-import { withStaging } from "../../../os/staging.js";
 import { InvalidArgumentError, UnsupportedError } from "../../../errors.js";
 import type { Catalog } from "../../../index/catalog.js";
 import { canonicalPath } from "../../../index/outside.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import { absolutePath, type Home } from "../../../msb/home.js";
-import type { CreateRequest, SnapshotRecord } from "../../backend.js";
-import { copyDisk, withCapturable } from "./capture.js";
-import { recordOf } from "../../record.js";
+import { withStaging } from "../../../os/staging.js";
 import { checkChildless, checkDeletable } from "../../../store/guards.js";
-import { resolveSound } from "../../../store/resolve.js";
 import { alreadyExists, install, occupantOf, seal, stageFolder, withStoreLock } from "../../../store/publish.js";
+import { resolveSound } from "../../../store/resolve.js";
+import type { CreateRequest, SnapshotRecord } from "../../backend.js";
+import { recordOf } from "../../record.js";
+import { copyDisk, withCapturable } from "./capture.js";
 
 const TAKEN_HINT = "Choose another name, or replace it with --force.";
 
@@ -40,14 +40,14 @@ export async function create(home: Home, request: CreateRequest): Promise<Snapsh
       const commit = async (): Promise<SnapshotRecord> => {
         const replaced = await replaceable(home, path, force);
         // A parent that was named by its path need not be in the index, but it must still be there.
-        if (chosen) await resolveSound(home, recordOf(chosen));
+        if (chosen) await resolveSound(home, chosen);
         const parent = wantedParent && lastingParent(home, await loadCatalog(home), wantedParent, chosen, replaced);
-        const facts = { ...source, labels, createdAt: now(), parent, fstype: "ext4" };
+        const fields = { ...source, labels, createdAt: now(), parent, fstype: "ext4" };
         const recorded = request.recordIntegrity ? merkleIntegrity(root as string, size) : null;
-        await seal(staged, describe(facts, size, recorded), {
+        await seal(staged, newDescriptor06(fields, size, recorded), {
           roots: recorded ? {} : { [PAYLOAD_FILE]: root as string },
         });
-        const made = readArtifact(staged) as Artifact;
+        const made = readArtifact(staged) as StoredSnapshot;
         signal?.throwIfAborted();
         await install(home, staged, path, replaced !== null, TAKEN_HINT);
         return { ...recordOf({ ...made, path, name }), notes };
@@ -75,7 +75,7 @@ function checkRequest({ name, labels, resumable, signal }: CreateRequest): void 
 }
 
 /** The snapshot that `path` would lose, if any. */
-async function replaceable(home: Home, path: string, force: boolean | undefined): Promise<Artifact | null> {
+async function replaceable(home: Home, path: string, force: boolean | undefined): Promise<StoredSnapshot | null> {
   const occupant = occupantOf(path);
   if (!occupant) return null;
   if (!force) throw alreadyExists(path, TAKEN_HINT);
@@ -89,8 +89,8 @@ function lastingParent(
   home: Home,
   catalog: Catalog,
   identity: string,
-  chosen: Artifact | null,
-  replaced: Artifact | null,
+  chosen: StoredSnapshot | null,
+  replaced: StoredSnapshot | null,
 ): string | null {
   const copies = [...catalog.withIdentity(identity), ...(chosen ? [chosen] : [])];
   const lasting = copies.find(

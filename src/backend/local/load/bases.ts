@@ -4,7 +4,8 @@ import type { ArchivedSnapshot } from "../../../archive/contents.js";
 import { damagedArchive } from "../../../archive/damage.js";
 import type { DeltaHeader } from "../../../archive/delta.js";
 import { AlteredBaseError } from "../../../archive/proof.js";
-import type { Summary } from "../../../artifact/directory.js";
+import type { ArchiveInput } from "../../../archive/types.js";
+import type { StoredSnapshot } from "../../../artifact/directory.js";
 import type { Disk } from "../../../disk/disk.js";
 import { flatten } from "../../../disk/layers.js";
 import type { Sources } from "../../../disk/source-file.js";
@@ -12,8 +13,6 @@ import { SnapshotNotFoundError } from "../../../errors.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
 import type { OperationOptions } from "../../../progress.js";
-import { recordOf } from "../../record.js";
-import type { ArchiveInput } from "../contract.js";
 import { openSoundCopy, tryCopies } from "../../../store/copies.js";
 import { checkLayers, flatDisk, openSnapshot } from "../../../store/open.js";
 
@@ -35,7 +34,7 @@ export async function withDeltaBase<Result>(
   options: OperationOptions,
   read: (openBase: OpenBase) => Promise<Result>,
 ): Promise<Result> {
-  let untried: Summary[] | undefined;
+  let untried: StoredSnapshot[] | undefined;
   const openBase: OpenBase = async (delta, sources) => {
     untried ??= await copiesOfBase(home, delta);
     const opened = await openSoundCopy(home, untried, sources, options);
@@ -62,7 +61,7 @@ export function openDeltaBase(
   return withDeltaBase(home, null, options, (openBase) => openBase(delta, sources));
 }
 
-async function copiesOfBase(home: Home, delta: DeltaHeader): Promise<Summary[]> {
+async function copiesOfBase(home: Home, delta: DeltaHeader): Promise<StoredSnapshot[]> {
   const catalog = await loadCatalog(home, "read");
   const copies = [delta.base, delta.base_origin ?? delta.base].flatMap((digest) => catalog.withIdentity(digest));
   if (copies.length > 0) return copies;
@@ -84,14 +83,14 @@ export async function openOmittedLayers(
 
   const { all } = await loadCatalog(home, "read");
   const copies = all.filter(
-    ({ descriptor, origin }) => origin?.layer === newest.id || descriptor?.layers[count - 1]?.id === newest.id,
+    ({ descriptor, facts }) => facts.origin?.layer === newest.id || descriptor?.layers[count - 1]?.id === newest.id,
   );
   if (copies.length === 0)
     throw new SnapshotNotFoundError(`The archive is a delta, and no snapshot here has its base, ${newest.id}`, HINT);
   // msb rewrites qcow2 headers on each capture, so only a raw layer keeps the hash that the delta records.
   const fromDelta = newest.format === "raw" ? newest.integrity : null;
   return tryCopies(copies, async (copy) => {
-    const opened = await openSnapshot(home, recordOf(copy), sources, options.signal);
+    const opened = await openSnapshot(home, copy, sources, options.signal);
     const layers = opened.layers.slice(0, count);
     const recorded = opened.descriptor.layers
       .slice(0, count)

@@ -1,9 +1,9 @@
 // What an archive would install that the expected digest says nothing of. Load and verify ask the same question.
 import type { ArchivedSnapshot, Contents } from "../../../archive/contents.js";
 import { imagesOf } from "../../../archive/proof.js";
-import { titleOf } from "../../record.js";
-import type { OmittedLayers } from "./bases.js";
+import { titleOf } from "../../../artifact/directory.js";
 import type { Pin } from "../../../artifact/expect.js";
+import type { OmittedLayers } from "./bases.js";
 
 /** Which of a snapshot's layers were compared with a hash that came from its own descriptor. */
 export interface Compared {

@@ -4,20 +4,23 @@ import { imageFileOf } from "../../../archive/layout.js";
 import { imagesOf } from "../../../archive/proof.js";
 import { receive, type ReceivePlan } from "../../../archive/receive.js";
 import { storedSizeOf } from "../../../archive/tar/format.js";
+import type { ArchiveInput } from "../../../archive/types.js";
+import { checkCovered, checkExpected, parseExpected } from "../../../artifact/expect.js";
 import { checkNewName } from "../../../artifact/names.js";
 import type { Disk } from "../../../disk/disk.js";
 import { withSources } from "../../../disk/source-file.js";
-import { type Staging, withStaging } from "../../../os/staging.js";
 import { SnapshotIntegrityError } from "../../../errors.js";
 import { ImageIntake } from "../../../image/incoming.js";
 import { absolutePath, type Home } from "../../../msb/home.js";
-import type { SnapshotRecord } from "../../backend.js";
-import { type OpenBase, withDeltaBase } from "./bases.js";
-import type { ArchiveInput, LoadOptions } from "../contract.js";
-import { uncoveredBy } from "./coverage.js";
-import { checkCovered, checkExpected, parseExpected } from "../../../artifact/expect.js";
+import { type Staging, withStaging } from "../../../os/staging.js";
+import type { IncomingSnapshot } from "../../../store/incoming.js";
 import { Placement } from "../../../store/placement.js";
-import { unpack, type Unpacked } from "./unpack.js";
+import type { SnapshotRecord } from "../../backend.js";
+import { recordOf } from "../../record.js";
+import { type OpenBase, withDeltaBase } from "./bases.js";
+import { uncoveredBy } from "./coverage.js";
+import type { LoadOptions } from "./types.js";
+import { unpack } from "./unpack.js";
 
 /** Less is written sooner than a copy of it could be looked for. */
 const BYTES_WORTH_SPARING = 16 << 20;
@@ -53,36 +56,36 @@ export async function load(
       const worthSparing = owner && (kind === "file-delta" || storedSizeOf(member) > BYTES_WORTH_SPARING);
       return worthSparing && (await placement.borrowDisk(owner)) ? null : staging.newPath();
     };
-    const reception = await withSources((sources) => {
+    const received = await withSources((sources) => {
       const deltaBase: ReceivePlan["deltaBase"] = async (delta) => request.base ?? openBase(delta, sources);
       const hashes = request.verify === false ? "merkle" : "all";
       return receive(input, { phase: "loading", hashes, destination, deltaBase }, request);
     });
 
-    const contents = contentsOf(reception);
-    const pin = checkExpected(expected, contents.snapshots.at(-1)?.descriptor.digest ?? "", reception.digest);
-    const unpacked: Unpacked[] = [];
+    const contents = contentsOf(received);
+    const pin = checkExpected(expected, contents.snapshots.at(-1)?.descriptor.digest ?? "", received.digest);
+    const unpacked = [];
     for (const archived of contents.snapshots)
-      unpacked.push(await unpack(home, archived, reception.delta, staging, request));
+      unpacked.push(await unpack(home, archived, received.delta, placement.borrowed, staging, request));
     const compared = unpacked.map((snapshot) => snapshot.compared);
     if (request.root !== undefined) {
-      checkRoot(unpacked.at(-1) as Unpacked, request.root);
+      checkRoot(unpacked.at(-1) as IncomingSnapshot, request.root);
       compared[compared.length - 1] = { held: true, omitted: true };
     }
     checkCovered(uncoveredBy(pin, contents, compared), request);
     if (pin === "snapshot" && !request.allowUnrecorded) placement.distrustNames();
     await request.admit?.(contents);
-    return placement.commit(
-      unpacked,
-      imagesOf(contents).map((image) => images.plan(image, contents.imageFiles)),
-    );
+    const planned = imagesOf(contents).map((image) => images.plan(image, contents.imageFiles));
+    const { head, notes } = await placement.place({ snapshots: unpacked, images: planned });
+    return { ...recordOf(head), notes };
   };
   const attempt = (openBase: OpenBase): Promise<SnapshotRecord> =>
     withStaging(folder, (staging) => work(staging, openBase));
   return namingArchive(input, () => withDeltaBase(home, input, request, attempt)).finally(() => images.discard());
 }
 
-function checkRoot({ root }: Unpacked, expected: string): void {
+function checkRoot({ files }: IncomingSnapshot, expected: string): void {
+  const root = files[0]?.root;
   if (root === expected) return;
   throw new SnapshotIntegrityError(
     `The archive's disk hashes to ${root}, not to the expected ${expected}`,

@@ -1,21 +1,27 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type Condition, conditionOf, foreignFiles, type Summary } from "../../../artifact/directory.js";
-import { reclaim } from "../../../os/staging.js";
-import { statOf } from "../../../os/stamp.js";
+import {
+  type Condition,
+  conditionOf,
+  foreignFiles,
+  type StoredSnapshot,
+  titleOf,
+} from "../../../artifact/directory.js";
 import { explained, hasCode, InvalidArgumentError, MsbsnapError, SnapshotNotFoundError } from "../../../errors.js";
 import type { Catalog } from "../../../index/catalog.js";
 import { isInStore, realPathOf } from "../../../index/outside.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
+import { reclaim } from "../../../os/staging.js";
+import { statOf } from "../../../os/stamp.js";
 import { paced } from "../../../pacer.js";
+import { withStoreLock } from "../../../store/publish.js";
 import type { SnapshotRecord } from "../../backend.js";
-import { recordOf, titleOf } from "../../record.js";
+import { recordOf } from "../../record.js";
+import { inRemovalOrder, withdraw } from "../remove.js";
 import { PruneIncompleteError } from "./errors.js";
 import { planPrune, type PruneEntry, type Retention } from "./policy.js";
 import type { PruneDecision, PruneOptions } from "./types.js";
-import { inRemovalOrder, withdraw } from "../remove.js";
-import { withStoreLock } from "../../../store/publish.js";
 
 /** Such a one must not take a sound one's place among the newest, and may hold all that is left of its data. */
 const UNUSABLE: Record<Condition, string | null> = {
@@ -40,7 +46,7 @@ export async function prune(
     decisions = await withStoreLock(home, options.signal, async () => {
       const catalog = await loadCatalog(home);
       const entries: PruneEntry[] = [];
-      await paced(catalog.all, (summary) => entries.push(entryOf(home, catalog, summary)));
+      await paced(catalog.all, (stored) => entries.push(entryOf(home, catalog, stored)));
       const plan = planPrune(entries, options, await retention(entries.map((entry) => entry.snapshot)), Date.now());
       if (options.dryRun) return plan;
       if (!options.force) checkLeavesOne(plan);
@@ -63,24 +69,24 @@ async function carryOut(
 ): Promise<PruneDecision[]> {
   const outcome = new Map(plan.map((decision) => [decision.snapshot.reference, decision]));
   const doomed = catalog.all.filter(({ path }) => outcome.get(path)?.action === "remove");
-  for (const summary of inRemovalOrder(home, catalog, doomed)) {
+  for (const stored of inRemovalOrder(home, catalog, doomed)) {
     signal?.throwIfAborted();
-    const planned = outcome.get(summary.path) as PruneDecision;
+    const planned = outcome.get(stored.path) as PruneDecision;
     const amend = (change: Partial<PruneDecision>): unknown =>
-      outcome.set(summary.path, { ...planned, freedBytes: 0, ...change });
+      outcome.set(stored.path, { ...planned, freedBytes: 0, ...change });
     const child =
-      failures.length > 0 && catalog.childrenOf(summary).find(({ path }) => outcome.get(path)?.action === "keep");
+      failures.length > 0 && catalog.childrenOf(stored).find(({ path }) => outcome.get(path)?.action === "keep");
     if (child) {
       amend({ action: "keep", reason: `an ancestor of ${titleOf(child)}` });
       continue;
     }
     try {
-      emptied.add(dirname(summary.path));
-      await withdraw(home, summary);
+      emptied.add(dirname(stored.path));
+      await withdraw(home, stored);
     } catch (thrown) {
       const error = explained(thrown);
       if (!(error instanceof MsbsnapError)) throw error;
-      if (!statOf(summary.path)) {
+      if (!statOf(stored.path)) {
         if (error instanceof SnapshotNotFoundError || hasCode(thrown, "ENOENT")) amend({ reason: "gone already" });
         else failures.push(error);
       } else if (error instanceof SnapshotNotFoundError) {
@@ -117,24 +123,24 @@ function checkLeavesOne(plan: readonly PruneDecision[]): void {
   );
 }
 
-function entryOf(home: Home, catalog: Catalog, summary: Summary): PruneEntry {
-  const real = realPathOf(home, summary.path);
+function entryOf(home: Home, catalog: Catalog, stored: StoredSnapshot): PruneEntry {
+  const real = realPathOf(home, stored.path);
   return {
-    snapshot: recordOf(summary, catalog),
-    parentDigest: catalog.parentOf(summary)?.descriptor?.digest ?? null,
+    snapshot: recordOf(stored, catalog),
+    parentDigest: catalog.parentOf(stored)?.descriptor?.digest ?? null,
     // msb's own load, and a copy from a backup, leave no word of their arrival but a new descriptor file.
     arrivedAt: Math.max(
-      Date.parse(summary.facts.arrivedAt ?? "") || 0,
-      summary.fault ? 0 : (statOf(join(summary.path, summary.files[0] as string))?.ctimeMs ?? Date.now()),
+      Date.parse(stored.facts.arrivedAt ?? "") || 0,
+      stored.fault ? 0 : (statOf(join(stored.path, stored.files[0] as string))?.ctimeMs ?? Date.now()),
     ),
-    ownBytes: real === summary.path ? summary.allocatedBytes : 0,
-    exemption: exemptionOf(home, summary, real),
+    ownBytes: real === stored.path ? stored.allocatedBytes : 0,
+    exemption: exemptionOf(home, stored, real),
   };
 }
 
-function exemptionOf(home: Home, summary: Summary, real: string): string | null {
-  if (summary.facts.pinned) return "pinned";
-  if (summary.fault) return UNUSABLE[conditionOf(summary.fault)];
-  if (!isInStore(home, summary.path) || !isInStore(home, real)) return "outside the home";
-  return foreignFiles(summary).length > 0 ? "its folder holds other files" : null;
+function exemptionOf(home: Home, stored: StoredSnapshot, real: string): string | null {
+  if (stored.facts.pinned) return "pinned";
+  if (stored.fault) return UNUSABLE[conditionOf(stored.fault)];
+  if (!isInStore(home, stored.path) || !isInStore(home, real)) return "outside the home";
+  return foreignFiles(stored).length > 0 ? "its folder holds other files" : null;
 }

@@ -1,33 +1,33 @@
 import { dirname, join } from "node:path";
 import type { Contents } from "../../../archive/contents.js";
-import { hexOf } from "../../../artifact/digest.js";
-import type { Summary } from "../../../artifact/directory.js";
 import type { Descriptor } from "../../../artifact/descriptor.js";
-import { checkNewName } from "../../../artifact/names.js";
-import type { SnapshotRecord } from "../../backend.js";
-import { gather } from "../save/gather.js";
+import { hexOf } from "../../../artifact/digest.js";
+import { type StoredSnapshot, titleOf } from "../../../artifact/directory.js";
 import { checkCovered, checkExpected, parseExpected, type Pin } from "../../../artifact/expect.js";
-import { load } from "../load/load.js";
-import { survey } from "../../../store/outgoing.js";
-import { recordOf, titleOf } from "../../record.js";
-import { alreadyExists, occupantOf } from "../../../store/publish.js";
+import { checkNewName } from "../../../artifact/names.js";
 import type { Disk } from "../../../disk/disk.js";
-import { withLock } from "../../../os/lock.js";
 import { withSources } from "../../../disk/source-file.js";
 import { SnapshotIntegrityError } from "../../../errors.js";
 import { canonicalPath } from "../../../index/outside.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
+import { withLock } from "../../../os/lock.js";
 import type { OperationOptions } from "../../../progress.js";
 import { chainOf, type RemoteSnapshot, REPAIR_HINT, unlessDamaged, withArchive } from "../../../remote/layout.js";
-import { withStore } from "../../../remote/storage/location.js";
 import { lookUp } from "../../../remote/look-up.js";
-import { claimedContent, ImagePull } from "./image.js";
 import { pushDigestOf } from "../../../remote/push-digest.js";
-import { withRebuilt } from "./rebuild.js";
+import { withStore } from "../../../remote/storage/location.js";
 import type { Store } from "../../../remote/storage/storage.js";
 import type { PullOptions } from "../../../remote/types.js";
+import { onlyFile, scanBlocks } from "../../../store/outgoing.js";
+import { alreadyExists, occupantOf } from "../../../store/publish.js";
+import type { SnapshotRecord } from "../../backend.js";
+import { recordOf } from "../../record.js";
+import { load } from "../load/load.js";
 import { markUsed } from "../push/used.js";
+import { gather } from "../save/gather.js";
+import { claimedContent, ImagePull } from "./image.js";
+import { withRebuilt } from "./rebuild.js";
 
 /** What the expected digest pins. `image` is a content digest. */
 interface Pinned {
@@ -136,7 +136,7 @@ class Pull {
       throw alreadyExists(occupant.path, "Pull it under another name with --name, or replace that one with --force.");
   }
 
-  async #copiesOf({ digest }: RemoteSnapshot): Promise<Summary[]> {
+  async #copiesOf({ digest }: RemoteSnapshot): Promise<StoredSnapshot[]> {
     const copies = (await loadCatalog(this.home, "read")).withIdentity(digest);
     return copies.filter(({ descriptor }) => descriptor?.digest === digest);
   }
@@ -147,14 +147,14 @@ class Pull {
   }
 
   /** A digest names a descriptor, and says nothing of whether the disk beside it is still whole. */
-  async #hasDisk(copy: Summary, { root }: RemoteSnapshot): Promise<boolean> {
+  async #hasDisk(copy: StoredSnapshot, { root }: RemoteSnapshot): Promise<boolean> {
     const found = withSources(async (sources) => {
-      const { head } = await gather(this.home, recordOf(copy), sources, this.#operation);
-      return survey(head, true, null, this.#operation);
+      const { head } = await gather(this.home, copy, sources, this.#operation);
+      return scanBlocks(onlyFile(head), true, null, this.#operation);
     });
-    const surveyed = await unlessDamaged(found);
-    if (surveyed?.root === root) return true;
-    if (!surveyed || this.options.force) return false;
+    const scanned = await unlessDamaged(found);
+    if (scanned?.root === root) return true;
+    if (!scanned || this.options.force) return false;
     throw new SnapshotIntegrityError(
       `${copy.path} has another disk than was pushed under its digest, and its descriptor has no hash to say which is right`,
       "Take the remote's with --force.",

@@ -1,11 +1,6 @@
-import type { Summary } from "../../../artifact/directory.js";
+import { obstacleOf } from "../../../artifact/convert.js";
+import type { StoredSnapshot } from "../../../artifact/directory.js";
 import { checkNewName } from "../../../artifact/names.js";
-import type { Target } from "../../backend.js";
-import { type Cargo, gather, type SaveRequest } from "../save/gather.js";
-import { survey } from "../../../store/outgoing.js";
-import { recordOf } from "../../record.js";
-import { resolveSound } from "../../../store/resolve.js";
-import { save } from "../save/save.js";
 import { withSources } from "../../../disk/source-file.js";
 import { SnapshotAlreadyExistsError, SnapshotIntegrityError } from "../../../errors.js";
 import { contentDigestIn } from "../../../image/content-digest.js";
@@ -23,10 +18,16 @@ import {
   unlessDamaged,
   writeRecord,
 } from "../../../remote/layout.js";
-import { withStore } from "../../../remote/storage/location.js";
 import { pushDigestOf } from "../../../remote/push-digest.js";
+import { withStore } from "../../../remote/storage/location.js";
 import type { Store } from "../../../remote/storage/storage.js";
 import type { PushOptions, PushResult } from "../../../remote/types.js";
+import { onlyFile, scanBlocks } from "../../../store/outgoing.js";
+import { resolveSound } from "../../../store/resolve.js";
+import type { Target } from "../../backend.js";
+import { recordOf } from "../../record.js";
+import { type ArchivePlan, gather, type SaveRequest } from "../save/gather.js";
+import { save } from "../save/save.js";
 import { checkMounted, markUsed } from "./used.js";
 
 /** A pull into an empty home rebuilds a whole disk for each delta on the way. */
@@ -50,7 +51,7 @@ class Push {
 
   constructor(
     private readonly home: Home,
-    private readonly snapshot: Summary,
+    private readonly snapshot: StoredSnapshot,
     private readonly store: Store,
     private readonly options: PushOptions,
   ) {
@@ -59,13 +60,13 @@ class Push {
 
   async run(): Promise<PushResult> {
     const { store, options } = this;
-    const { cargo, root } = await this.#identify(this.snapshot);
-    const { digest, image } = cargo.head.descriptor;
-    const name = options.name ?? cargo.name;
+    const { plan, root } = await this.#identify(this.snapshot);
+    const { digest, image } = plan.head.descriptor;
+    const name = options.name ?? plan.head.name;
     if (name !== null) checkNewName(name);
     const named = name === null ? null : await this.#readName(name);
     if (named && !options.force) this.#checkName(name as string, named, digest);
-    this.#notes.push(...cargo.notes);
+    this.#notes.push(...plan.notes);
 
     const found = await this.#find("snapshots", digest, (record) => chainOf(store, record));
     // Not even `resend` replaces it: other snapshots may be stored as deltas against that disk.
@@ -76,7 +77,7 @@ class Push {
       );
     }
     const content = options.image === false ? null : await this.#sendImage(image);
-    const record = found.sound ?? (await this.#sendSnapshot({ digest, name, root, image }, cargo.bytes, found));
+    const record = found.sound ?? (await this.#sendSnapshot({ digest, name, root, image }, plan.bytes, found));
 
     options.signal?.throwIfAborted();
     if (name !== null && named?.digest !== digest) {
@@ -97,11 +98,12 @@ class Push {
   }
 
   /** A snapshot as an archive would hold it, and the root of its disk. */
-  #identify(snapshot: Summary): Promise<{ cargo: Cargo; root: string }> {
+  #identify(snapshot: StoredSnapshot): Promise<{ plan: ArchivePlan; root: string }> {
     return withSources(async (sources) => {
-      const cargo = await gather(this.home, recordOf(snapshot), sources, this.#operation);
-      const root = cargo.head.expected?.digest ?? (await survey(cargo.head, true, null, this.#operation)).root;
-      return { cargo, root: root as string };
+      const plan = await gather(this.home, recordOf(snapshot), sources, this.#operation);
+      const file = onlyFile(plan.head);
+      const root = file.expected?.digest ?? (await scanBlocks(file, true, null, this.#operation)).root;
+      return { plan, root: root as string };
     });
   }
 
@@ -158,7 +160,7 @@ class Push {
         const bytes = files.reduce((sum, { stats }) => sum + Number(stats.size), 0);
         const archive = await this.#upload("images", digest, bytes, {
           withImage: true,
-          since: recordOf(this.snapshot),
+          since: this.snapshot,
         });
         record = await this.#commit(
           "images",
@@ -187,27 +189,29 @@ class Push {
   ): Promise<RemoteSnapshot> {
     const base = this.options.resend ? null : await this.#chooseBase();
     // A base that is damaged here is no reason to leave a sound snapshot unsent.
-    const delta =
-      base && (await unlessDamaged(this.#upload("snapshots", head.digest, bytes, { since: recordOf(base.here) })));
+    const delta = base && (await unlessDamaged(this.#upload("snapshots", head.digest, bytes, { since: base.here })));
     const archive = delta ?? (await this.#upload("snapshots", head.digest, bytes, {}));
     return this.#commit("snapshots", { ...head, base: delta && base && base.digest, ...archive }, found);
   }
 
   /** The nearest ancestor that has the same disk on both sides, and whose own chain on the remote is whole and short. */
-  async #chooseBase(): Promise<{ here: Summary; digest: string } | null> {
+  async #chooseBase(): Promise<{ here: StoredSnapshot; digest: string } | null> {
     const catalog = await loadCatalog(this.home, "read");
     let here = catalog.parentOf(this.snapshot);
     for (let tried = 0; here && tried < MAX_ANCESTORS_TRIED; here = catalog.parentOf(here), tried++) {
-      const digest = here.fault || here.descriptor?.obstacle ? null : await unlessDamaged(this.#digestAsBase(here));
+      const digest =
+        here.fault || (here.descriptor && obstacleOf(here.descriptor))
+          ? null
+          : await unlessDamaged(this.#digestAsBase(here));
       if (digest) return { here, digest };
     }
     return null;
   }
 
-  async #digestAsBase(ancestor: Summary): Promise<string | null> {
+  async #digestAsBase(ancestor: StoredSnapshot): Promise<string | null> {
     // Only a conversion changes the digest. Otherwise the disk is not read until the remote is known to have it.
     const converted = ancestor.descriptor?.generation === "0.6" ? null : await this.#identify(ancestor);
-    const digest = (converted?.cargo.head ?? ancestor).descriptor?.digest as string;
+    const digest = (converted?.plan.head ?? ancestor).descriptor?.digest as string;
     const record = await readRecord(this.store, "snapshots", digest);
     if (!record || (await chainOf(this.store, record)).length > MAX_DELTAS_IN_A_ROW) return null;
     return (converted ?? (await this.#identify(ancestor))).root === record.root ? digest : null;
@@ -220,7 +224,7 @@ class Push {
     bytes: number,
     what: SaveRequest,
   ): Promise<Omit<Stored, "digest">> {
-    const [target, request] = [recordOf(this.snapshot), { ...what, ...this.#operation }];
+    const [target, request] = [this.snapshot, { ...what, ...this.#operation }];
     const archive = newArchiveKey(kind, digest);
     const { archiveBytes } = await this.store.upload(archive, bytes, (out) => save(this.home, target, out, request));
     this.#bytesSent += archiveBytes;

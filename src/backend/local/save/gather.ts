@@ -1,4 +1,5 @@
 // Finds and opens everything that one archive will hold, before any of it is written.
+import { titleOf } from "../../../artifact/directory.js";
 import { totalLength } from "../../../disk/extents.js";
 import type { Sources } from "../../../disk/source-file.js";
 import { SnapshotNotFoundError } from "../../../errors.js";
@@ -7,25 +8,23 @@ import { identitiesOf } from "../../../index/catalog.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
 import type { OperationOptions } from "../../../progress.js";
-import type { Target } from "../../backend.js";
-import type { SaveOptions } from "../contract.js";
 import { openSoundCopy } from "../../../store/copies.js";
-import { type Portable, portable } from "../../../store/outgoing.js";
-import { type Opened, openSnapshot } from "../../../store/open.js";
-import { titleOf } from "../../record.js";
+import { type OpenSnapshot, openSnapshot } from "../../../store/open.js";
+import { outgoing, type OutgoingSnapshot } from "../../../store/outgoing.js";
+import type { Target } from "../../../store/resolve.js";
+import type { SaveOptions } from "./types.js";
 
 export interface SaveRequest extends SaveOptions {
   readonly since?: Target;
 }
 
-export interface Cargo {
+export interface ArchivePlan {
   /** Ancestors first, and the head last. */
-  readonly snapshots: readonly Portable[];
-  readonly head: Portable;
-  readonly name: string | null;
+  readonly snapshots: readonly OutgoingSnapshot[];
+  readonly head: OutgoingSnapshot;
   readonly withParents: boolean;
   /** What a delta is taken against. */
-  readonly base: Portable | null;
+  readonly base: OutgoingSnapshot | null;
   /** By path in the cache, in the order in which msb writes them. */
   readonly imageFiles: ReadonlyMap<string, Buffer | ImageSource>;
   readonly sources: Sources;
@@ -33,7 +32,7 @@ export interface Cargo {
   readonly notes: readonly string[];
 }
 
-export async function gather(home: Home, target: Target, sources: Sources, request: SaveRequest): Promise<Cargo> {
+export async function gather(home: Home, target: Target, sources: Sources, request: SaveRequest): Promise<ArchivePlan> {
   const { signal, since, withParents = false } = request;
   const opened = await openSnapshot(home, target, sources, signal);
   const openedBase = since === undefined ? null : await openSnapshot(home, since, sources, signal);
@@ -42,20 +41,19 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
     ? await openImage(home, opened.descriptor.image, sources, request)
     : new Map<string, ImageSource>();
 
-  const base = openedBase && (await portable(openedBase, null, request));
-  const snapshots: Portable[] = [];
-  for (const link of chain) snapshots.push(await portable(link, snapshots.at(-1)?.descriptor.digest ?? null, request));
+  const base = openedBase && (await outgoing(openedBase, null, request));
+  const snapshots: OutgoingSnapshot[] = [];
+  for (const link of chain) snapshots.push(await outgoing(link, snapshots.at(-1)?.descriptor.digest ?? null, request));
   const notes = snapshots.flatMap((snapshot) => snapshot.notes);
   if (imageFiles.size > 0 && new Set(chain.map(({ descriptor }) => descriptor.image.manifestDigest)).size > 1) {
     notes.push(`only the image of ${titleOf(opened)} is included: some ancestors use another`);
   }
-  const sizes = [...snapshots.map(({ disk }) => disk), ...imageFiles.values()].map((each) =>
-    "pieces" in each ? totalLength(each.pieces) : 0,
+  const sizes = [...snapshots.flatMap(({ files }) => files.map(({ disk }) => disk)), ...imageFiles.values()].map(
+    (each) => ("pieces" in each ? totalLength(each.pieces) : 0),
   );
   return {
     snapshots,
-    head: snapshots.at(-1) as Portable,
-    name: opened.descriptor.generation === "0.7" ? memberName(opened) : opened.name,
+    head: snapshots.at(-1) as OutgoingSnapshot,
     withParents,
     base,
     imageFiles,
@@ -68,11 +66,11 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
 /** Back to the root, or to the base of a delta, which the receiver already has. */
 async function withAncestors(
   home: Home,
-  head: Opened,
-  base: Opened | null,
+  head: OpenSnapshot,
+  base: OpenSnapshot | null,
   sources: Sources,
   options: OperationOptions,
-): Promise<Opened[]> {
+): Promise<OpenSnapshot[]> {
   const chain = [head];
   const catalog = head.descriptor.parent ? await loadCatalog(home, "read") : null;
   const reached = new Set([...identitiesOf(head), ...(base ? identitiesOf(base) : [])]);
@@ -88,9 +86,4 @@ async function withAncestors(
     for (const identity of identitiesOf(child)) reached.add(identity);
   }
   return chain;
-}
-
-function memberName({ name, descriptor }: Opened): string | null {
-  const member = name?.slice(name.indexOf(":") + 1) ?? null;
-  return member === descriptor.id ? null : member;
 }

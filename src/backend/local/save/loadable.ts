@@ -11,18 +11,19 @@ import {
 } from "../../../archive/layout.js";
 import { MemberLimits } from "../../../archive/limits.js";
 import { checkMemberPath } from "../../../archive/tar/header.js";
-import type { Integrity, Layer } from "../../../artifact/descriptor.js";
-import type { Cargo } from "./gather.js";
+import type { Integrity } from "../../../artifact/descriptor.js";
+import { onlyFile } from "../../../store/outgoing.js";
+import type { ArchivePlan } from "./gather.js";
 import { deltaHeader } from "./pack.js";
 
 /** Stands for a hash that is not known yet. All have this length. */
 const ANY_HASH = `sha256:${"0".repeat(64)}`;
 const ANY_SHA: Integrity = { algorithm: "sha256", digest: ANY_HASH };
 
-export function checkLoadable(cargo: Cargo): void {
-  const { base, snapshots, imageFiles } = cargo;
-  const entries = snapshots.flatMap(({ descriptor, disk }) => {
-    const layer = descriptor.layers[0] as Layer;
+export function checkLoadable(plan: ArchivePlan): void {
+  const { base, snapshots, imageFiles } = plan;
+  const entries = snapshots.flatMap((snapshot) => {
+    const [{ descriptor }, { layer, disk }] = [snapshot, onlyFile(snapshot)];
     const payload = base
       ? entry(deltaPath(descriptor), "file-delta", disk.size, descriptor.digest)
       : entry(payloadPath(descriptor, layer), "file-payload", disk.size, descriptor.digest);
@@ -45,7 +46,7 @@ export function checkLoadable(cargo: Cargo): void {
     checkMemberPath(path);
     limits.admit(path, kind, size);
   }
-  limits.admit(INVENTORY_PATH, "inventory", Buffer.byteLength(inventoryText(cargo, entries)));
+  limits.admit(INVENTORY_PATH, "inventory", Buffer.byteLength(inventoryText(plan, entries)));
 }
 
 function entry(

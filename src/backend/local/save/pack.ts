@@ -4,24 +4,28 @@ import { DELTA_HEADER_PATH, deltaPath, descriptorPath, imageMember, payloadPath 
 import type { Sink } from "../../../archive/output.js";
 import { ArchiveWriter, type WriterOptions, type Written } from "../../../archive/writer.js";
 import { checkDigest } from "../../../artifact/integrity.js";
-import type { Layer } from "../../../artifact/descriptor.js";
-import type { BatchPlan } from "../../../pipeline/batch.js";
 import { blocksOf } from "../../../disk/disk.js";
 import { type Extent, totalLength } from "../../../disk/extents.js";
-import type { Cargo } from "./gather.js";
-import { type Portable, survey } from "../../../store/outgoing.js";
+import type { BatchPlan } from "../../../pipeline/batch.js";
+import { onlyFile, type OutgoingSnapshot, scanBlocks } from "../../../store/outgoing.js";
+import type { ArchivePlan } from "./gather.js";
 
 /** A disk whose holes were trusted turned out to store zeros too. */
 export class StoredZeros extends Error {}
 
 /** With `trustHoles`, a disk's holes are taken for its sparse map, and no scan comes first. */
-export async function pack(cargo: Cargo, sink: Sink, trustHoles: boolean, options: WriterOptions): Promise<Written> {
+export async function pack(
+  plan: ArchivePlan,
+  sink: Sink,
+  trustHoles: boolean,
+  options: WriterOptions,
+): Promise<Written> {
   const writer = new ArchiveWriter(sink, options);
   try {
-    if (cargo.base) await packDeltas(writer, cargo.snapshots, cargo.base, options);
-    else for (const snapshot of cargo.snapshots) await packWhole(writer, snapshot, trustHoles, options);
+    if (plan.base) await packDeltas(writer, plan.snapshots, plan.base, options);
+    else for (const snapshot of plan.snapshots) await packWhole(writer, snapshot, trustHoles, options);
 
-    for (const [file, content] of cargo.imageFiles) {
+    for (const [file, content] of plan.imageFiles) {
       const { path, kind } = imageMember(file);
       if (Buffer.isBuffer(content)) {
         await writer.addSmall(path, kind, null, content);
@@ -40,8 +44,8 @@ export async function pack(cargo: Cargo, sink: Sink, trustHoles: boolean, option
         await content.accept(sha as string);
       }
     }
-    cargo.sources.checkUnchanged();
-    return await writer.finish(cargo);
+    plan.sources.checkUnchanged();
+    return await writer.finish(plan);
   } finally {
     await writer.stop();
   }
@@ -49,15 +53,15 @@ export async function pack(cargo: Cargo, sink: Sink, trustHoles: boolean, option
 
 async function packWhole(
   writer: ArchiveWriter,
-  snapshot: Portable,
+  snapshot: OutgoingSnapshot,
   trustHoles: boolean,
   options: WriterOptions,
 ): Promise<void> {
-  const { descriptor, disk, expected, title } = snapshot;
-  const layer = descriptor.layers[0] as Layer;
+  const { descriptor } = snapshot;
+  const { layer, disk, expected, title } = onlyFile(snapshot);
   // The pieces of one raw file are whole blocks already.
   const storedBlocks = "file" in disk ? disk.pieces : blocksOf(disk.pieces, disk.size);
-  const map = trustHoles ? storedBlocks : (await survey(snapshot, false, null, options)).data;
+  const map = trustHoles ? storedBlocks : (await scanBlocks(onlyFile(snapshot), false, null, options)).data;
   const refuseZeros = (data: readonly Extent[], batch: BatchPlan): void => {
     if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
   };
@@ -78,27 +82,27 @@ async function packWhole(
 
 async function packDeltas(
   writer: ArchiveWriter,
-  snapshots: readonly Portable[],
-  base: Portable,
+  snapshots: readonly OutgoingSnapshot[],
+  base: OutgoingSnapshot,
   options: WriterOptions,
 ): Promise<void> {
   // A delta against a damaged base would not fit the receiver's sound one.
-  const { data } = await survey(base, base.expected !== null, null, options);
-  const surveyed = [];
+  const old = onlyFile(base);
+  const { data } = await scanBlocks(old, old.expected !== null, null, options);
+  const scanned = [];
   for (const snapshot of snapshots)
-    surveyed.push({ snapshot, ...(await survey(snapshot, true, { disk: base.disk, data }, options)) });
+    scanned.push({ snapshot, ...(await scanBlocks(onlyFile(snapshot), true, { disk: old.disk, data }, options)) });
 
-  const roots = Object.fromEntries(surveyed.map(({ snapshot, root }) => [snapshot.descriptor.digest, root as string]));
+  const roots = Object.fromEntries(scanned.map(({ snapshot, root }) => [snapshot.descriptor.digest, root as string]));
   await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, deltaHeader(base, roots));
-  for (const { snapshot, different: map } of surveyed) {
-    const { descriptor, disk } = snapshot;
-    const integrity = descriptor.layers[0]?.integrity ?? null;
+  for (const { snapshot, different: map } of scanned) {
+    const [{ descriptor }, { layer, disk }] = [snapshot, onlyFile(snapshot)];
     await packDescriptor(writer, snapshot);
     await writer.addLarge({
       path: deltaPath(descriptor),
       kind: "file-delta",
       owner: descriptor.digest,
-      integrity,
+      integrity: layer.integrity,
       disk,
       map,
       phase: "saving",
@@ -107,7 +111,7 @@ async function packDeltas(
   }
 }
 
-export function deltaHeader(base: Portable, roots: DeltaHeader["roots"]): Buffer {
+export function deltaHeader(base: OutgoingSnapshot, roots: DeltaHeader["roots"]): Buffer {
   const header: DeltaHeader = {
     version: DELTA_VERSION,
     base: base.descriptor.digest,
@@ -118,7 +122,7 @@ export function deltaHeader(base: Portable, roots: DeltaHeader["roots"]): Buffer
 }
 
 /** The canonical bytes, however the file on disk is formatted. */
-function packDescriptor(writer: ArchiveWriter, { descriptor }: Portable): Promise<void> {
+function packDescriptor(writer: ArchiveWriter, { descriptor }: OutgoingSnapshot): Promise<void> {
   return writer.addSmall(
     descriptorPath(descriptor),
     "snapshot-descriptor",

@@ -1,15 +1,16 @@
 import { destinationFor } from "../../../archive/output.js";
-import { owningStream } from "../../../archive/streams.js";
 import { inTurn } from "../../../archive/queue.js";
+import { owningStream } from "../../../archive/streams.js";
+import type { ArchiveOutput } from "../../../archive/types.js";
 import type { WriterOptions, Written } from "../../../archive/writer.js";
 import { withSources } from "../../../disk/source-file.js";
 import { InvalidArgumentError } from "../../../errors.js";
 import { absolutePath, type Home } from "../../../msb/home.js";
-import type { Target } from "../../backend.js";
+import type { Target } from "../../../store/resolve.js";
 import { gather, type SaveRequest } from "./gather.js";
-import type { ArchiveOutput, SaveResult } from "../contract.js";
 import { checkLoadable } from "./loadable.js";
 import { pack, StoredZeros } from "./pack.js";
+import type { SaveResult } from "./types.js";
 
 export function save(home: Home, target: Target, output: ArchiveOutput, request: SaveRequest): Promise<SaveResult> {
   return owningStream(output, async () => {
@@ -17,11 +18,11 @@ export function save(home: Home, target: Target, output: ArchiveOutput, request:
     const level = levelFor(path, request);
     const { isFile, withSink } = await destinationFor(path ?? output, request.signal);
     return withSources(async (sources) => {
-      const cargo = await gather(home, target, sources, request);
-      checkLoadable(cargo);
-      const { bytes, notes, head } = cargo;
+      const plan = await gather(home, target, sources, request);
+      checkLoadable(plan);
+      const { bytes, notes, head } = plan;
       const write = (trustHoles: boolean): Promise<Written> =>
-        withSink((sink) => pack(cargo, sink, trustHoles, { ...request, level, bytes }));
+        withSink((sink) => pack(plan, sink, trustHoles, { ...request, level, bytes }));
       // The sparse map comes before the data. What we store has no zero blocks, so its holes are the map and one read is enough.
       // For any other disk, starting again with a scan gives the same bytes, however it happens to be laid out.
       const writeFile = (): Promise<Written> =>

@@ -2,8 +2,10 @@ import { statSync } from "node:fs";
 import { type ArchivedSnapshot, type Contents, contentsOf } from "../../../archive/contents.js";
 import { namingArchive } from "../../../archive/damage.js";
 import { checkContent, checkRebuilt, imagesOf } from "../../../archive/proof.js";
-import { receive, type Received, type ReceivePlan, type Reception } from "../../../archive/receive.js";
-import { checkPortable } from "../../../artifact/parse.js";
+import { receive, type Received, type ReceivedArchive, type ReceivePlan } from "../../../archive/receive.js";
+import type { ArchiveInput } from "../../../archive/types.js";
+import { checkConvertible } from "../../../artifact/convert.js";
+import { checkExpected, parseExpected } from "../../../artifact/expect.js";
 import { shaAlgorithmOf } from "../../../artifact/integrity.js";
 import type { Disk } from "../../../disk/disk.js";
 import { type Sources, withSources } from "../../../disk/source-file.js";
@@ -11,11 +13,10 @@ import { HEAD_BYTES } from "../../../image/erofs-form.js";
 import { checkForm } from "../../../image/incoming.js";
 import type { Home } from "../../../msb/home.js";
 import type { SnapshotRecord } from "../../backend.js";
-import { type OmittedLayers, type OpenBase, openOmittedLayers, withDeltaBase } from "../load/bases.js";
-import type { ArchiveInput, CheckOptions, CheckReport } from "../contract.js";
-import { type Compared, comparedOf, uncoveredBy } from "../load/coverage.js";
-import { checkExpected, parseExpected } from "../../../artifact/expect.js";
 import { recordOf } from "../../record.js";
+import { type OmittedLayers, type OpenBase, openOmittedLayers, withDeltaBase } from "../load/bases.js";
+import { type Compared, comparedOf, uncoveredBy } from "../load/coverage.js";
+import type { CheckOptions, CheckReport } from "./types.js";
 
 const NOWHERE = async (): Promise<null> => null;
 
@@ -37,18 +38,18 @@ export function checkArchive(
     let base: Promise<Disk> | undefined;
     const deltaBase: ReceivePlan["deltaBase"] = (delta) => (base ??= openBase(delta, sources));
     const plan = { phase: "verifying", hashes: "all", imageHeads: true, destination: NOWHERE, deltaBase } as const;
-    let reception = await receive(archive, plan, options);
-    if (missedSha(contentsOf(reception)) && typeof archive === "string" && statSync(archive).isFile()) {
-      reception = await receive(archive, { ...plan, descriptors: reception.descriptors }, options);
+    let received = await receive(archive, plan, options);
+    if (missedSha(contentsOf(received)) && typeof archive === "string" && statSync(archive).isFile()) {
+      received = await receive(archive, { ...plan, descriptors: received.descriptors }, options);
     }
-    const contents = contentsOf(reception);
-    const snapshot = headRecord(archive, reception, contents);
-    const pin = checkExpected(expected, snapshot.digest, reception.digest);
+    const contents = contentsOf(received);
+    const snapshot = headRecord(archive, received, contents);
+    const pin = checkExpected(expected, snapshot.digest, received.digest);
 
     const findings: Findings[] = [];
     for (const archived of contents.snapshots) {
-      checkPortable(archived.descriptor, archived.name ?? archived.descriptor.digest);
-      findings.push(checkLayersOf(archived, reception, await openOmittedLayers(home, archived, sources, options)));
+      checkConvertible(archived.descriptor, archived.name ?? archived.descriptor.digest);
+      findings.push(checkLayersOf(archived, received, await openOmittedLayers(home, archived, sources, options)));
     }
     const unproven = findings.flatMap((each) => each.unproven);
     const uncovered = uncoveredBy(
@@ -79,7 +80,7 @@ export function checkArchive(
     // An archive digest stands in for a hash that a descriptor lacks.
     const isProven = uncovered.length === 0 && (pin === "whole" || unproven.length === 0);
     const status = isProven ? "verified" : "unrecorded";
-    return { status, kind: "archive", snapshot, archiveDigest: reception.digest, checked, notChecked, missing: [] };
+    return { status, kind: "archive", snapshot, archiveDigest: received.digest, checked, notChecked, missing: [] };
   };
   const attempt = (openBase: OpenBase): Promise<CheckReport> => withSources((sources) => work(sources, openBase));
   return namingArchive(archive, () => withDeltaBase(home, archive, options, attempt));
@@ -89,16 +90,16 @@ export function checkArchive(
 export function inspectArchive(archive: ArchiveInput, options: CheckOptions): Promise<SnapshotRecord> {
   return namingArchive(archive, async () => {
     const plan = { phase: "reading", hashes: "none", destination: NOWHERE, deltaBase: NOWHERE } as const;
-    const reception = await receive(archive, plan, options);
-    const record = headRecord(archive, reception, contentsOf(reception));
-    checkExpected(parseExpected(options.expect), record.digest, reception.digest);
+    const received = await receive(archive, plan, options);
+    const record = headRecord(archive, received, contentsOf(received));
+    checkExpected(parseExpected(options.expect), record.digest, received.digest);
     return record;
   });
 }
 
 function checkLayersOf(
   { descriptor, layers }: ArchivedSnapshot,
-  { delta }: Reception,
+  { delta }: ReceivedArchive,
   base: OmittedLayers | null,
 ): Findings {
   const [checked, unproven]: [string[], string[]] = [[], []];
@@ -119,7 +120,7 @@ function checkLayersOf(
   return { checked, unproven, compared: comparedOf(held, base) };
 }
 
-function headRecord(archive: ArchiveInput, { delta, digest }: Reception, contents: Contents): SnapshotRecord {
+function headRecord(archive: ArchiveInput, { delta, digest }: ReceivedArchive, contents: Contents): SnapshotRecord {
   const { descriptor, name } = contents.snapshots.at(-1) as ArchivedSnapshot;
   const notes = [
     ...(delta ? [`a delta against ${delta.base}`] : []),

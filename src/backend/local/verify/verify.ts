@@ -1,21 +1,24 @@
 // Nothing here writes: not the index, not a lock, not a temporary file.
 import { existsSync, statSync } from "node:fs";
-import { withSources } from "../../../disk/source-file.js";
-import { InvalidArgumentError, SnapshotNotFoundError } from "../../../errors.js";
+import type { ArchiveInput } from "../../../archive/types.js";
+import { obstacleOf } from "../../../artifact/convert.js";
+import { checkExpected, parseExpected } from "../../../artifact/expect.js";
 import { knownHash } from "../../../artifact/facts.js";
 import { isPath } from "../../../artifact/names.js";
+import { withSources } from "../../../disk/source-file.js";
+import { InvalidArgumentError, SnapshotNotFoundError } from "../../../errors.js";
 import { ImageHealth } from "../../../image/health.js";
+import type { Catalog } from "../../../index/catalog.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import { absolutePath, type Home } from "../../../msb/home.js";
 import type { OperationOptions } from "../../../progress.js";
+import { checkLayers, type OpenSnapshot, openSnapshot } from "../../../store/open.js";
+import { resolve } from "../../../store/resolve.js";
 import type { SnapshotRecord, Target } from "../../backend.js";
-import { absentSnapshots, checkHomeIsThere } from "./absent.js";
-import type { ArchiveInput, CheckOptions, CheckReport, SnapshotVerifyReport } from "../contract.js";
-import { checkExpected, parseExpected } from "../../../artifact/expect.js";
-import { checkLayers, type Opened, openSnapshot } from "../../../store/open.js";
 import { newestFirst, recordOf } from "../../record.js";
-import { describe, resolve } from "../../../store/resolve.js";
-import type { Catalog } from "../../../index/catalog.js";
+import { get } from "../get.js";
+import { absentSnapshots, checkHomeIsThere } from "./absent.js";
+import type { CheckOptions, CheckReport, SnapshotVerifyReport } from "./types.js";
 
 export async function verify(home: Home, target: Target, options: OperationOptions): Promise<SnapshotVerifyReport> {
   const { path, descriptor } = await checkSnapshot(home, target, null, options);
@@ -30,7 +33,7 @@ export async function check(
   home: Home,
   subject: Target | ArchiveInput,
   options: CheckOptions,
-  known?: Surroundings,
+  known?: SharedLookups,
 ): Promise<CheckReport> {
   const expected = parseExpected(options.expect);
   const archive = await asArchive(home, subject);
@@ -40,6 +43,7 @@ export async function check(
   const { descriptor } = opened;
   const catalog = known?.catalog ?? (descriptor.parent ? await loadCatalog(home, "read") : undefined);
   const image = await (known?.images ?? new ImageHealth(home)).report(descriptor.image, options);
+  const obstacle = obstacleOf(descriptor);
   const unrecorded = descriptor.layers.filter((layer) => !layer.integrity);
   return {
     status: unrecorded.length > 0 ? "unrecorded" : "verified",
@@ -57,7 +61,7 @@ export async function check(
     ],
     notChecked: [
       ...unrecorded.map(({ file }) => `${file}: no hash was recorded in its descriptor`),
-      ...(descriptor.obstacle ? [`whatever comes with it besides its disk: it ${descriptor.obstacle}`] : []),
+      ...(obstacle ? [`whatever comes with it besides its disk: it ${obstacle}`] : []),
       ...image.notChecked,
     ],
     missing: [
@@ -68,7 +72,7 @@ export async function check(
 }
 
 /** What the checks of one home share. */
-export interface Surroundings {
+export interface SharedLookups {
   readonly catalog: Catalog;
   readonly images: ImageHealth;
 }
@@ -82,7 +86,7 @@ interface StoreEntry {
 export async function storeChecks(home: Home, options: CheckOptions): Promise<StoreEntry[]> {
   checkHomeIsThere(home);
   const known = { catalog: await loadCatalog(home, "read"), images: new ImageHealth(home) };
-  const snapshots = known.catalog.all.map((summary) => recordOf(summary)).toSorted(newestFirst);
+  const snapshots = known.catalog.all.map((stored) => recordOf(stored)).toSorted(newestFirst);
   const entries = [
     ...snapshots.map((snapshot) => ({ snapshot, check: () => check(home, snapshot, options, known) })),
     ...absentSnapshots(home, options.strict ?? false).map(({ path, fault }) => ({
@@ -102,7 +106,7 @@ export async function inspect(
 ): Promise<SnapshotRecord> {
   const archive = await asArchive(home, subject);
   if (archive !== null) return (await import("./archive.js")).inspectArchive(archive, options);
-  return describe(home, await resolve(home, subject as Target));
+  return get(home, subject as Target);
 }
 
 function checkSnapshot(
@@ -110,7 +114,7 @@ function checkSnapshot(
   target: Target,
   expected: string | null,
   options: OperationOptions,
-): Promise<Opened> {
+): Promise<OpenSnapshot> {
   return withSources(async (sources) => {
     const opened = await openSnapshot(home, target, sources, options.signal);
     checkExpected(expected, opened.descriptor.digest);

@@ -1,22 +1,22 @@
 // Looks over a home for what is broken. It reads no disk, and writes nothing.
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import type { Summary } from "../../../artifact/directory.js";
-import { entriesOf } from "../../../os/folder.js";
-import { leftoversIn } from "../../../os/staging.js";
-import { statOf } from "../../../os/stamp.js";
+import type { StoredSnapshot } from "../../../artifact/directory.js";
 import { hasCode, SnapshotIntegrityError } from "../../../errors.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import { generationOf } from "../../../msb/generation.js";
 import type { Home } from "../../../msb/home.js";
+import { entriesOf } from "../../../os/folder.js";
+import { leftoversIn } from "../../../os/staging.js";
+import { statOf } from "../../../os/stamp.js";
 import { paced } from "../../../pacer.js";
 import { workFolders } from "../../../store/work-folders.js";
 import { firstLineOf } from "./checks.js";
 import type { DoctorProblem, DoctorReport } from "./types.js";
 
-type Survey = Pick<DoctorReport, "msbGeneration" | "problems">;
+type Findings = Pick<DoctorReport, "msbGeneration" | "problems">;
 
-export async function surveyHome(home: Home, signal?: AbortSignal): Promise<Survey> {
+export async function findProblems(home: Home, signal?: AbortSignal): Promise<Findings> {
   const problems: DoctorProblem[] = [];
   /** One part that cannot be read does not hide the others. */
   const look = async <Result>(subject: string, read: () => Result | Promise<Result>): Promise<Result | null> => {
@@ -58,17 +58,17 @@ function danglingFolders(home: Home): DoctorProblem[] {
     }));
 }
 
-function faultOf({ path, fault }: Summary): DoctorProblem[] {
+function faultOf({ path, fault }: StoredSnapshot): DoctorProblem[] {
   if (!fault) return [];
   // What is only unreadable or too new is never to be deleted.
   const fix =
     fault instanceof SnapshotIntegrityError
       ? `Restore it with \`msbsnap load --force ARCHIVE\`, or give it up with \`msbsnap remove ${quoted(path)}\`.`
       : fault.hint;
-  return [{ kind: "snapshot", subject: path, problem: fault.message.replace(`. ${fault.hint}`, ""), fix }];
+  return [{ kind: "snapshot", subject: path, problem: fault.problem, fix }];
 }
 
-async function imageProblems(home: Home, snapshots: readonly Summary[]): Promise<DoctorProblem[]> {
+async function imageProblems(home: Home, snapshots: readonly StoredSnapshot[]): Promise<DoctorProblem[]> {
   const health = new (await import("../../../image/health.js")).ImageHealth(home);
   const images = new Map(
     snapshots.flatMap(({ descriptor }) => (descriptor ? [[descriptor.image.manifestDigest, descriptor.image]] : [])),
@@ -85,7 +85,7 @@ async function imageProblems(home: Home, snapshots: readonly Summary[]): Promise
   });
 }
 
-async function leftovers(home: Home, snapshots: readonly Summary[]): Promise<DoctorProblem[]> {
+async function leftovers(home: Home, snapshots: readonly StoredSnapshot[]): Promise<DoctorProblem[]> {
   const found: DoctorProblem[] = [];
   for (const parent of workFolders(home, snapshots)) {
     for await (const subject of leftoversIn(parent)) {
