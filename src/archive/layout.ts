@@ -72,8 +72,8 @@ export function deltaPath({ digest }: Descriptor): string {
 }
 
 /** Where msb puts a layer in an archive with an inventory. */
-export function payloadPath({ digest }: Descriptor, layer: Layer): string {
-  return layer.id === null ? `files/${hexOf(digest)}/${layer.file}` : layer.file;
+export function payloadPath({ digest, generation }: Descriptor, { file }: LargeFile): string {
+  return generation === "0.7" ? file : `files/${hexOf(digest)}/${file}`;
 }
 
 /** Where msb 0.7 puts the disk of an older snapshot that it saves. */

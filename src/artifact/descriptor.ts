@@ -12,16 +12,20 @@ export interface Integrity {
   readonly size?: number;
 }
 
-export interface Layer {
-  /** Only msb 0.7 names layers. */
-  readonly id: string | null;
+/** A file of a snapshot that is streamed, and never read whole. */
+export interface LargeFile {
   /** Relative to the artifact directory. */
   readonly file: string;
-  readonly format: "raw" | "qcow2";
   readonly fileSize: number | null;
+  readonly integrity: Integrity | null;
+}
+
+export interface Layer extends LargeFile {
+  /** Only msb 0.7 names layers. */
+  readonly id: string | null;
+  readonly format: "raw" | "qcow2";
   /** The size of the disk that it and the layers below it make. */
   readonly diskSize: number;
-  readonly integrity: Integrity | null;
 }
 
 export type Labels = ReadonlyArray<readonly [string, string]>;

@@ -1,5 +1,5 @@
 import { checkConvertible, type Conversion, convert, isFlat, reparent } from "../artifact/convert.js";
-import { type Integrity, type Layer, MERKLE } from "../artifact/descriptor.js";
+import { type Integrity, type LargeFile, type Layer, MERKLE } from "../artifact/descriptor.js";
 import { titleOf } from "../artifact/directory.js";
 import { knownHash } from "../artifact/facts.js";
 import { checkDigest, shaAlgorithmOf } from "../artifact/integrity.js";
@@ -10,9 +10,7 @@ import type { OperationOptions } from "../progress.js";
 import { checkLayers, flatDisk, type OpenSnapshot } from "./open.js";
 
 /** A large file, to be read as a disk whatever its format. */
-export interface OutgoingFile {
-  /** What the descriptor says of it. `layer.file` is its path in the snapshot's folder. */
-  readonly layer: Layer;
+export interface OutgoingFile extends LargeFile {
   readonly disk: Disk;
   /** The recorded or kept Merkle root that it must have, unless that is not to be checked. Any other hash has passed. */
   readonly expected: Integrity | null;
@@ -50,7 +48,7 @@ export async function outgoing(
   const { descriptor, origin, notes } = converted;
   const integrity = isFlat(source) ? knownHash(opened, source.layers[0] as Layer) : descriptor.layers[0]?.integrity;
   const expected = integrity?.algorithm === MERKLE && options.verify !== false ? integrity : null;
-  const files = [{ layer: descriptor.layers[0] as Layer, disk, expected, title }];
+  const files = [{ ...(descriptor.layers[0] as Layer), disk, expected, title }];
   return { name: ownName(opened), descriptor, origin, notes, files };
 }
 

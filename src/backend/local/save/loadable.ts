@@ -23,13 +23,13 @@ const ANY_SHA: Integrity = { algorithm: "sha256", digest: ANY_HASH };
 export function checkLoadable(plan: ArchivePlan): void {
   const { base, snapshots, imageFiles } = plan;
   const entries = snapshots.flatMap((snapshot) => {
-    const [{ descriptor }, { layer, disk }] = [snapshot, onlyFile(snapshot)];
+    const [{ descriptor }, file] = [snapshot, onlyFile(snapshot)];
     const payload = base
-      ? entry(deltaPath(descriptor), "file-delta", disk.size, descriptor.digest)
-      : entry(payloadPath(descriptor, layer), "file-payload", disk.size, descriptor.digest);
+      ? entry(deltaPath(descriptor), "file-delta", file.disk.size, descriptor.digest)
+      : entry(payloadPath(descriptor, file), "file-payload", file.disk.size, descriptor.digest);
     return [
       entry(descriptorPath(descriptor), "snapshot-descriptor", Buffer.byteLength(descriptor.text), descriptor.digest),
-      { ...payload, integrity: layer.integrity },
+      { ...payload, integrity: file.integrity },
     ];
   });
   if (base) {

@@ -58,19 +58,20 @@ async function packWhole(
   options: WriterOptions,
 ): Promise<void> {
   const { descriptor } = snapshot;
-  const { layer, disk, expected, title } = onlyFile(snapshot);
+  const file = onlyFile(snapshot);
+  const { disk, integrity, expected, title } = file;
   // The pieces of one raw file are whole blocks already.
   const storedBlocks = "file" in disk ? disk.pieces : blocksOf(disk.pieces, disk.size);
-  const map = trustHoles ? storedBlocks : (await scanBlocks(onlyFile(snapshot), false, null, options)).data;
+  const map = trustHoles ? storedBlocks : (await scanBlocks(file, false, null, options)).data;
   const refuseZeros = (data: readonly Extent[], batch: BatchPlan): void => {
     if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
   };
   await packDescriptor(writer, snapshot);
   const { root } = await writer.addLarge({
-    path: payloadPath(descriptor, layer),
+    path: payloadPath(descriptor, file),
     kind: "file-payload",
     owner: descriptor.digest,
-    integrity: layer.integrity,
+    integrity,
     disk,
     map,
     phase: "saving",
@@ -96,13 +97,13 @@ async function packDeltas(
   const roots = Object.fromEntries(scanned.map(({ snapshot, root }) => [snapshot.descriptor.digest, root as string]));
   await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, deltaHeader(base, roots));
   for (const { snapshot, different: map } of scanned) {
-    const [{ descriptor }, { layer, disk }] = [snapshot, onlyFile(snapshot)];
+    const [{ descriptor }, { integrity, disk }] = [snapshot, onlyFile(snapshot)];
     await packDescriptor(writer, snapshot);
     await writer.addLarge({
       path: deltaPath(descriptor),
       kind: "file-delta",
       owner: descriptor.digest,
-      integrity: layer.integrity,
+      integrity,
       disk,
       map,
       phase: "saving",
