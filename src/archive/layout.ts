@@ -1,6 +1,6 @@
 // Where things lie in an archive, in each generation and in a folder that was tarred by hand.
 import { basename, dirname, join } from "node:path/posix";
-import type { Descriptor, Layer } from "../artifact/descriptor.js";
+import type { Descriptor, LargeFile, Layer } from "../artifact/descriptor.js";
 import { hexOf } from "../artifact/digest.js";
 import {
   DESCRIPTOR_FILE,

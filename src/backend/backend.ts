@@ -59,6 +59,9 @@ export interface CreateRequest extends OperationOptions {
   readonly recordIntegrity?: boolean;
   readonly resumable?: boolean;
   readonly exact?: boolean;
+  readonly group?: string;
+  readonly msb?: "0.6" | "0.7";
+  readonly layered?: boolean;
 }
 
 export interface ListOptions {
