@@ -1,3 +1,5 @@
+import { inCallersWords } from "./wording.js";
+
 /** Every expected failure. `code` is stable; `message` gives `problem`, the cause, and then `hint`, the next step. */
 export abstract class MsbsnapError extends Error {
   abstract readonly code: string;
@@ -105,8 +107,12 @@ const STORAGE_HINTS: Record<string, string> = {
   EPIPE: "The program reading the output stopped early.",
 };
 
-/** Gives a raw system error a class and a next step. Any other error passes through. */
+/** Readies an error for the caller: a raw system error gets a class and a next step, and a hint the caller's words. */
 export function explained(error: unknown): unknown {
+  if (error instanceof MsbsnapError) {
+    const hint = inCallersWords(error.hint);
+    return hint === error.hint ? error : Object.assign(error, { hint, message: `${error.problem}. ${hint}` });
+  }
   if (!(error instanceof Error && "syscall" in error && "code" in error)) return error;
   const hint = STORAGE_HINTS[String(error.code)] ?? "Check that path and try again.";
   return new StorageError(error.message, hint, { cause: error });

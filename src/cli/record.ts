@@ -41,8 +41,9 @@ export function printInstalled(session: Session, record: SnapshotRecord, quiet: 
   session.print(recordJson(record), quiet ? [] : [record.digest, record.reference]);
 }
 
+/** Empty for a snapshot that is simply ready. */
 export function statusText({ condition, pinned }: SnapshotRecord): string {
-  return condition.replace("_", " ") + (pinned ? ", pinned" : "");
+  return [condition !== "ready" && condition.replace("_", " "), pinned && "pinned"].filter(Boolean).join(", ");
 }
 
 export function localTime(createdAt: string): string {

@@ -11,6 +11,18 @@ interface Options {
   quiet?: boolean;
 }
 
+/** A column in which no snapshot has anything to say is left out. */
+const COLUMNS: Record<string, (record: SnapshotRecord) => string | false> = {
+  NAME: ({ name }) => name ?? "-",
+  IMAGE: ({ imageRef }) => imageRef,
+  ALLOCATED: ({ allocatedBytes }) => allocatedBytes !== null && formatBytes(allocatedBytes),
+  CREATED: ({ digest, createdAt }) => digest && localTime(createdAt).slice(0, -":00".length),
+  DIGEST: ({ digest }) => digest && shortDigest(digest).slice("sha256:".length),
+  STATUS: statusText,
+  LABELS: ({ labels }) => labels.map(([key, value]) => `${key}=${value}`).join(" "),
+};
+const EXPENDABLE = ["IMAGE", "DIGEST"];
+
 export function registerList(program: Command): void {
   defineCommand(program, {
     usage: "list",
@@ -40,20 +52,16 @@ async function list(options: Options): Promise<void> {
     );
   if (records.length === 0)
     return session.note("No snapshots. Make one with `msbsnap create`, or load one with `msbsnap load`.");
+  const columns = Object.entries(COLUMNS).filter(([, cell]) => records.some(cell));
+  const headings = columns.map(([heading]) => heading);
+  const rows = records.map((record) => columns.map(([, cell]) => cell(record) || "-"));
   session.print(
     null,
-    table([["NAME", "IMAGE", "SIZE", "ALLOCATED", "CREATED", "DIGEST", "STATUS"], ...records.map(rowOf)]),
+    table(
+      [headings, ...rows],
+      EXPENDABLE.map((heading) => headings.indexOf(heading)),
+    ),
   );
-}
-
-function rowOf(record: SnapshotRecord): string[] {
-  return [
-    record.name ?? "-",
-    record.imageRef || "-",
-    formatBytes(record.sizeBytes),
-    formatBytes(record.allocatedBytes),
-    record.digest ? localTime(record.createdAt) : "-",
-    shortDigest(record.digest),
-    statusText(record),
-  ];
+  const space = formatBytes(records.reduce((sum, record) => sum + (record.allocatedBytes ?? 0), 0));
+  session.note(`${records.length} snapshot${records.length === 1 ? "" : "s"}, ${space}`);
 }

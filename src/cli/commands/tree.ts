@@ -22,7 +22,7 @@ export function registerTree(program: Command): void {
       missing_parent: missingParent,
     }));
     if (nodes.length === 0 && !session.json) session.note("No snapshots.");
-    else session.print(json, table([["NAME", "AGE", "ALLOCATED", "DIGEST"], ...rowsOf(nodes)]));
+    else session.print(json, table([["NAME", "AGE", "ALLOCATED", "DIGEST"], ...rowsOf(nodes)], [3]));
   });
 }
 
@@ -34,10 +34,7 @@ function rowsOf(nodes: readonly TreeNode[]): string[][] {
     const isLast = youngestChild.get(node.parentPath) === node;
     const branch = depth === 0 ? "" : rails.slice(1, Math.min(depth, MAX_INDENT)).join("") + (isLast ? "└─ " : "├─ ");
     rails[depth] = isLast ? "   " : "│  ";
-    const remarks = [
-      (snapshot.damage || snapshot.pinned) && statusText(snapshot),
-      missingParent && `parent ${shortDigest(missingParent)} is missing`,
-    ];
+    const remarks = [statusText(snapshot), missingParent && `parent ${shortDigest(missingParent)} is missing`];
     return [
       branch + (snapshot.name ?? shortDigest(snapshot.digest)),
       snapshot.digest ? ms(Math.max(1000, Date.now() - Date.parse(snapshot.createdAt))) : "-",

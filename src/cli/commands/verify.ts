@@ -3,6 +3,7 @@ import { type CheckReport, checkSnapshot, checkStore, InvalidArgumentError, Msbs
 import { pathOrStdin, windowOption } from "../arguments.js";
 import { errorJson, EXIT, exitWith, reportError, statusOf } from "../exit.js";
 import { defineCommand, type Session, sessionFor } from "../session.js";
+import { table, wrapped } from "../text.js";
 
 interface Options {
   all?: boolean;
@@ -31,7 +32,7 @@ export function registerVerify(program: Command): void {
     .option("--allow-unrecorded", "pass a disk that has no recorded hash, and what the expected digest does not cover")
     .option("--strict", "fail when a parent, a usable image or a remembered folder is missing, or the home is empty")
     .addOption(windowOption())
-    .addHelpText("after", "\nExit status: 0 verified, 3 not found, 4 damaged, 5 nothing recorded to verify against.")
+    .addHelpText("after", "\nExit status: 0 verified, 3 not found, 4 damaged, 5 nothing to verify against.")
     .action(verify);
 }
 
@@ -85,14 +86,21 @@ function passed(target: string, report: CheckReport, options: Options): { json: 
       missing,
     },
     lines: [
-      `${target}: ${status === "verified" ? "verified" : "no hash recorded"} (${snapshot.digest})`,
-      ...(archiveDigest ? [`  archive      ${archiveDigest}`] : []),
-      ...checked.map((text) => `  checked      ${text}`),
-      ...notChecked.map((text) => `  not checked  ${text}`),
-      ...missing.map((text) => `  missing      ${text}`),
-      ...(unproven ? [`  ${remedy}, or accept this with --allow-unrecorded.`] : []),
+      ...wrapped(`${target}: ${status === "verified" ? "verified" : "no hash recorded"} (${snapshot.digest})`, 2),
+      ...table([
+        ...(archiveDigest ? [["  archive", archiveDigest]] : []),
+        ...checked.map((text) => ["  checked", briefly(text)]),
+        ...notChecked.map((text) => ["  not checked", briefly(text)]),
+        ...missing.map((text) => ["  missing", briefly(text)]),
+      ]),
+      ...(unproven ? wrapped(`  ${remedy}, or accept this with --allow-unrecorded.`, 2) : []),
     ],
   };
+}
+
+/** Nobody compares these by eye. A pipe and --json have them whole. */
+function briefly(text: string): string {
+  return process.stdout.isTTY ? text.replace(/\b([0-9a-f]{12})[0-9a-f]{52}\b/g, "$1…") : text;
 }
 
 function failed(target: string, error: MsbsnapError): { json: object; lines: string[] } {
