@@ -13,7 +13,7 @@ interface Options {
 
 /** A column in which no snapshot has anything to say is left out. */
 const COLUMNS: Record<string, (record: SnapshotRecord) => string | false> = {
-  NAME: ({ name }) => name ?? "-",
+  NAME: ({ name, digest }) => name ?? shortDigest(digest),
   IMAGE: ({ imageRef }) => imageRef,
   ALLOCATED: ({ allocatedBytes }) => allocatedBytes !== null && formatBytes(allocatedBytes),
   CREATED: ({ digest, createdAt }) => digest && localTime(createdAt).slice(0, -":00".length),

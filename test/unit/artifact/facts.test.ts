@@ -24,7 +24,7 @@ test("a pin outlasts every way of removing or replacing, also once the snapshot 
   await Snapshot.remove("other");
   const { digest } = await makeSnapshot("kept");
   expect(await cliJson(["pin", "kept"])).toMatchObject([{ target: "kept", pinned: true, digest }]);
-  expect((await cli(["list"])).stdout).toContain("ready, pinned");
+  expect((await cli(["list"])).stdout).toMatch(/STATUS\n.* pinned\n/);
   const attempts = () => [
     Snapshot.remove("kept", { force: true }),
     makeSnapshot("kept", undefined, (builder) => builder.force()),
