@@ -65,7 +65,7 @@ test("a failure under --json is JSON too", async () => {
 
 test("every command's help has examples", async () => {
   const commands = [
-    ...(await cli(["--help"])).stdout.split("Commands:")[1].matchAll(/^ {2}(?!help|msbsnap)([a-z]+)/gm),
+    ...(await cli(["--help"])).stdout.split("Examples:")[0].matchAll(/^ {2}(?!help|msbsnap)([a-z]+)/gm),
   ].map((match) => match[1]);
   expect(commands).toEqual(
     expect.arrayContaining(["create", "list", "inspect", "verify", "remove", "reindex", "save", "load", "prune"]),
