@@ -35,8 +35,6 @@ export { UnrecordedError } from "../artifact/errors.js";
 export { PruneIncompleteError } from "../backend/local/prune/errors.js";
 export type { PruneDecision, PruneOptions } from "../backend/local/prune/types.js";
 export {
-  explained,
-  hasCode,
   ConfigError,
   FileNotFoundError,
   ForeignFilesError,
