@@ -26,7 +26,7 @@ async function bundleSdk() {
 }
 
 /** One script, whose modules still run only when they are first imported. It starts sooner without the ES module loader. */
-async function bundleScript(entry, outfile, options) {
+async function bundleScript(entry, outfile, { define, ...options } = {}) {
   const { metafile } = await esbuild.build({
     entryPoints: [entry],
     outfile,
@@ -35,7 +35,7 @@ async function bundleScript(entry, outfile, options) {
     target: "node20.19",
     mainFields: ["module", "main"],
     supported: { "dynamic-import": false },
-    define: { "import.meta.filename": "__filename", "import.meta.dirname": "__dirname" },
+    define: { "import.meta.filename": "__filename", "import.meta.dirname": "__dirname", ...define },
     bundle: true,
     legalComments: "none",
     minifyWhitespace: true,
@@ -76,8 +76,10 @@ const bundled = await Promise.all([
     banner: { js: "(function (require, __filename, __dirname) {" },
     footer: { js: "})" },
     plugins: [withoutChildProcess],
+    define: { IS_CLI: "true" },
   }),
   bundleScript("src/worker.ts", "dist/worker.cjs"),
+  bundleScript("src/msb/snapshot-index/child.ts", "dist/index-writer.cjs"),
   // koffi's package has an install script, for which pnpm fails an install. Its binaries are packages that have none.
   bundleScript("node_modules/koffi/index.cjs", "dist/koffi.cjs", { external: ["@koromix/*"] }),
   bundleDashboard(),

@@ -103,7 +103,7 @@ function normalised(reference: string): string {
 }
 
 /** Metadata that is broken counts as absent, since msb could not boot from it either. */
-function readImage(path: string): Image | null {
+export function readImage(path: string): Image | null {
   try {
     return existsSync(path) ? parseImage(readFileSync(path)) : null;
   } catch (error) {

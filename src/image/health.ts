@@ -3,6 +3,7 @@ import type { Descriptor } from "../artifact/descriptor.js";
 import { hasCode } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { type Image, knownImages, pinned } from "./cache.js";
+import { isRestorable, sparedImages } from "./keep.js";
 import { hasRightVmdk } from "./vmdk.js";
 import type { OperationOptions } from "../progress.js";
 import { type CachedImage, cachedFilesOf, CHANGED, hashOf, malformedAmong } from "./cached-file.js";
@@ -100,10 +101,14 @@ export function hasSoundFiles(fault: ImageFault | null): boolean {
 }
 
 export function missingImage(home: Home, id: ImageId): ImageFault {
+  const spared = sparedImages(home).find((image) => image.manifestDigest === id.manifestDigest);
   return {
     kind: "missing",
     problem: `The ${titleOf(id)} is missing from ${home.cache}`,
-    hint: `Get it with \`msb pull ${pinned(id.ref, id.manifestDigest)}\` or \`msb load\`.`,
+    hint:
+      spared && isRestorable(home, spared)
+        ? "Run `msbsnap reindex` to put it back."
+        : `Get it with \`msb pull ${pinned(id.ref, id.manifestDigest)}\` or \`msb load\`.`,
   };
 }
 

@@ -97,8 +97,10 @@ export class ImageIntake {
       }
       await mendVmdk(home, image);
       // Last, since it is what makes msb see the image. A tag that points elsewhere here is left alone.
-      if (!wasKnown) {
-        const reference = imageByReference(home, image.ref) ? pinned(image.ref, image.manifestDigest) : image.ref;
+      const isTagged = imageByReference(home, image.ref) !== null;
+      // The metadata under its digest outlasts a prune, so an image whose files were gone takes its tag again.
+      if (!wasKnown || (!isTagged && needed.length > 0)) {
+        const reference = isTagged ? pinned(image.ref, image.manifestDigest) : image.ref;
         await replaceFile(join(home.cache, metadataFile(reference)), image.metadata);
       }
       if (differing.length > 0)

@@ -3,6 +3,7 @@ import { ImageNotFoundError, SnapshotIntegrityError } from "../errors.js";
 import type { SourceFile, Sources } from "../disk/source-file.js";
 import type { Home } from "../msb/home.js";
 import { metadataFile } from "./cache.js";
+import { restoreImage, sparedImages } from "./keep.js";
 import { vmdkFor } from "./vmdk.js";
 import { CHANGED, malformedAmong } from "./cached-file.js";
 import { rememberHash } from "./hashes.js";
@@ -20,6 +21,8 @@ export async function openImage(
   sources: Sources,
   { signal, verify = true }: { readonly signal?: AbortSignal; readonly verify?: boolean },
 ): Promise<Map<string, Buffer | ImageSource>> {
+  const spared = sparedImages(home).find((image) => image.manifestDigest === id.manifestDigest);
+  if (spared) await restoreImage(home, spared);
   const found = new ImageHealth(home).find(id);
   if (!found) {
     const { problem, hint } = missingImage(home, id);

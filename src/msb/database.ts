@@ -1,16 +1,21 @@
 // Reads msb's database from a copy in memory, never through SQLite's own locks. The caller's process may have the same
 // database open in the `microsandbox` package's SQLite, and POSIX locks belong to the process: a second SQLite would reset
 // its shared memory, and closing any descriptor would drop its locks. A copy also leaves the files exactly as they were.
-import { closeSync, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { accessSync, closeSync, constants, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
 import { type Database, openDatabase } from "../os/sqlite.js";
 import { stampOf, statOf } from "../os/stamp.js";
 import { hasCode, StorageError } from "../errors.js";
 import type { Home } from "./home.js";
 import { applyLog } from "./wal.js";
 
+/** Defined by the build, in the CLI's bundle alone. */
+declare const IS_CLI: true | undefined;
+
 const MAX_ATTEMPTS = 20;
 const LOG_HEADER_BYTES = 32;
+const WORTH_COPYING_BYTES = 2 << 20;
 
 /** Each database's descriptor stays open for as long as its file exists. */
 const descriptors = new Map<string, number>();
@@ -25,10 +30,17 @@ export function databaseStamp(home: Home): string {
   return stampOf(statOf(databasePath(home))) + stampOf(statOf(`${databasePath(home)}-wal`));
 }
 
+/** Whether no other SQLite can have the database open in this process. Only the CLI knows all that it has loaded. */
+export function isOnlySqlite(): boolean {
+  if (typeof IS_CLI === "undefined") return false;
+  return !Object.keys(createRequire(import.meta.filename).cache).some((path) => /microsandbox[^/]*\.node$/.test(path));
+}
+
 /** Null if msb has never run in this home. */
 export function queryMsb<Result>(home: Home, query: (database: Database) => Result): Result | null {
   const path = databasePath(home);
   try {
+    if (isBetterInPlace(path)) return queryInPlace(path, query);
     const stamp = path + databaseStamp(home);
     if (latest?.stamp !== stamp) {
       latest?.database?.close();
@@ -42,6 +54,27 @@ export function queryMsb<Result>(home: Home, query: (database: Database) => Resu
     throw new StorageError(`msb's database ${path} cannot be read: ${cause.message}`, "Check it with `msb ls`.", {
       cause,
     });
+  }
+}
+
+/** The database has a row for each snapshot, so a copy takes longer as the store grows. */
+function isBetterInPlace(path: string): boolean {
+  if (!isOnlySqlite() || (statOf(path)?.size ?? 0) <= WORTH_COPYING_BYTES) return false;
+  try {
+    // SQLite makes its log and its shared memory beside the file, even to read.
+    for (const each of [path, dirname(path)]) accessSync(each, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function queryInPlace<Result>(path: string, query: (database: Database) => Result): Result {
+  const database = openDatabase(path, { fileMustExist: true });
+  try {
+    return query(database.exec("PRAGMA query_only = ON"));
+  } finally {
+    database.close();
   }
 }
 

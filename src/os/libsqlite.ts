@@ -30,7 +30,7 @@ const PROTOTYPES = {
   columnLength: "int sqlite3_column_bytes(void *, int)",
   copy: "void *memcpy(void *, void *, size_t)",
 };
-const [OPEN_READONLY, OPEN_OR_CREATE] = [1, 6];
+const [OPEN_READONLY, OPEN_EXISTING, OPEN_OR_CREATE] = [1, 2, 6];
 const DESERIALIZE_READONLY = 4;
 const [OK, ROW, DONE] = [0, 100, 101];
 const [TEXT, BLOB, NULL] = [3, 4, 5];
@@ -68,10 +68,11 @@ class Connection implements Database {
   /** SQLite reads these bytes in place for as long as it is open. */
   readonly #image: Buffer | undefined;
 
-  constructor(source: string | Buffer, { readonly, timeout }: Required<OpenOptions>) {
+  constructor(source: string | Buffer, { readonly, fileMustExist, timeout }: Required<OpenOptions>) {
     const opened: Pointer[] = [null];
     const path = typeof source === "string" ? source : ":memory:";
-    const status = sqlite.open(path, opened, readonly ? OPEN_READONLY : OPEN_OR_CREATE, null);
+    const writable = fileMustExist ? OPEN_EXISTING : OPEN_OR_CREATE;
+    const status = sqlite.open(path, opened, readonly ? OPEN_READONLY : writable, null);
     this.#handle = opened[0];
     try {
       this.#check(status);

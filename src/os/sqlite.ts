@@ -21,6 +21,7 @@ export interface Database {
 
 export interface OpenOptions {
   readonly readonly?: boolean;
+  readonly fileMustExist?: boolean;
   /** How long to wait for another connection's lock, in milliseconds. */
   readonly timeout?: number;
 }
@@ -32,10 +33,10 @@ let open: Open | undefined;
 /** Opens a file, or a copy of a database's bytes. SQLite is loaded on first use: opening a snapshot by name needs none. */
 export function openDatabase(
   source: string | Buffer,
-  { readonly = false, timeout = 5000 }: OpenOptions = {},
+  { readonly = false, fileMustExist = false, timeout = 5000 }: OpenOptions = {},
 ): Database {
   open ??= loadBetterSqlite() ?? openThroughLibrary;
-  return open(source, { readonly, timeout });
+  return open(source, { readonly, fileMustExist, timeout });
 }
 
 /** Null where the installed release has no binary that runs here. */

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { StoredSnapshot } from "../../../artifact/directory.js";
 import { hasCode, SnapshotIntegrityError } from "../../../errors.js";
 import { loadCatalog } from "../../../index/refresh.js";
+import { databasePath } from "../../../msb/database.js";
 import { generationOf } from "../../../msb/generation.js";
 import type { Home } from "../../../msb/home.js";
 import { entriesOf } from "../../../os/folder.js";
@@ -12,6 +13,7 @@ import { statOf } from "../../../os/stamp.js";
 import { paced } from "../../../pacer.js";
 import { workFolders } from "../../../store/work-folders.js";
 import { firstLineOf } from "./checks.js";
+import { indexProblems } from "./msb-index.js";
 import type { DoctorProblem, DoctorReport } from "./types.js";
 
 type Findings = Pick<DoctorReport, "msbGeneration" | "problems">;
@@ -42,6 +44,7 @@ export async function findProblems(home: Home, signal?: AbortSignal): Promise<Fi
   const snapshots = (await look(home.snapshots, () => loadCatalog(home, "read")))?.all ?? [];
   await gather(home.snapshots, () => snapshots.flatMap(faultOf));
   await gather(home.cache, () => imageProblems(home, snapshots));
+  if (msbGeneration) await gather(databasePath(home), () => indexProblems(home, snapshots));
   await gather(home.root, () => leftovers(home, snapshots));
   await gather(home.root, () => otherOwners(home, signal));
   return { msbGeneration, problems };

@@ -18,7 +18,7 @@ export interface DoctorCheck {
 
 /** Something in the home that needs mending. */
 export interface DoctorProblem {
-  readonly kind: "snapshot" | "image" | "vmdk" | "leftover" | "owner" | "unreadable";
+  readonly kind: "snapshot" | "image" | "vmdk" | "index" | "leftover" | "owner" | "unreadable";
   /** A path, or an image's reference. */
   readonly subject: string;
   readonly problem: string;
