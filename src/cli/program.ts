@@ -6,7 +6,9 @@ import { registerCreate } from "./commands/create.js";
 import { registerDiff } from "./commands/diff.js";
 import { registerDoctor } from "./commands/doctor.js";
 import { registerEnsure } from "./commands/ensure.js";
+import { registerExtract } from "./commands/extract.js";
 import { registerFiles } from "./commands/files.js";
+import { registerFind } from "./commands/find.js";
 import { registerInspect } from "./commands/inspect.js";
 import { registerList } from "./commands/list.js";
 import { registerLoad } from "./commands/load.js";
@@ -29,7 +31,7 @@ const GROUPS = {
   "Make and keep snapshots:": [registerCreate, registerRename, registerPin, registerRemove, registerPrune],
   "See and check them:": [registerList, registerTree, registerInspect, registerVerify],
   "Carry and share them:": [registerSave, registerLoad, registerPush, registerPull],
-  "Look inside without booting:": [registerFiles, registerCat, registerDiff],
+  "Look inside without booting:": [registerFiles, registerCat, registerDiff, registerFind, registerExtract],
   "Build declared environments:": [registerEnsure, registerWorkspace],
   "Other:": [registerServe, registerDoctor, registerReindex, registerCompletion],
 };

@@ -61,15 +61,31 @@ export { RuntimeMissingError } from "../msb/runtime-errors.js";
 export { Sandbox } from "./sandbox.js";
 export type { SandboxBuilder, SandboxHandle, SandboxPage } from "./sandbox-types.js";
 export {
+  diffFile,
+  type DiffOptions,
   diffSnapshots,
   type FileChange,
+  type Hunk,
+  type ImageIdentity,
+  type TextPatch,
+  walkChanges,
+} from "./changes.js";
+export {
+  extractFiles,
+  type ExtractOptions,
+  type ExtractResult,
   type FileEntry,
   type FileType,
-  type ImageIdentity,
   listFiles,
   type ListFilesOptions,
   readFile,
+  readFolder,
+  type ReadFolderOptions,
+  statFile,
+  type StatFileOptions,
+  walkFiles,
 } from "./contents.js";
+export { findFiles, type FindOptions, type FoundFile } from "./find.js";
 export { doctor } from "./doctor.js";
 export { BootFailedError, BuildFailedError, ensure, profileStatus, readBuildLog, StateError } from "./profiles.js";
 export { LeaseLostError, pull, push, RemoteError } from "./remotes.js";
