@@ -1,9 +1,10 @@
-// What `files` and `diff` share. Either may print hundreds of thousands of lines.
+// What `files`, `find` and `diff` share. Each may print hundreds of thousands of lines.
 import type { FileEntry } from "../sdk/index.js";
 import { bar, type Session } from "./session.js";
 import { formatBytes, printable } from "./text.js";
 
 const PRINTED_AT_ONCE = 500;
+const MAX_REMEMBERED = 20_000;
 const SIZE_WIDTH = "1023.9 KiB".length;
 
 export interface Layout<Item> {
@@ -14,23 +15,38 @@ export interface Layout<Item> {
   readonly empty: string;
 }
 
-/** Prints a piece at a time, so that the text is never held whole. */
+/** Prints a piece at a time, so that neither the items nor the text is ever held whole. Gives their number. */
 export async function printListing<Item>(
   session: Session,
-  items: readonly Item[],
+  items: AsyncIterable<Item>,
   layout: Layout<Item>,
-): Promise<void> {
-  if (items.length === 0) return session.json ? session.print([], []) : session.note(layout.empty);
-  function* pieces(): Generator<string> {
-    yield session.json ? "[" : layout.heading;
-    for (let start = 0; start < items.length; start += PRINTED_AT_ONCE) {
-      const some = items.slice(start, start + PRINTED_AT_ONCE);
-      if (session.json) yield (start > 0 ? "," : "") + JSON.stringify(some.map(layout.json), null, 2).slice(1, -2);
-      else yield some.map((item) => `\n${printable(layout.line(item))}`).join("");
+): Promise<number> {
+  let count = 0;
+  const textOf = (some: Item[]): string => {
+    const isFirst = count === some.length;
+    bar.clear();
+    if (session.json) return (isFirst ? "[" : ",") + JSON.stringify(some.map(layout.json), null, 2).slice(1, -2);
+    return (isFirst ? `${layout.heading}\n` : "") + some.map((item) => `${printable(layout.line(item))}\n`).join("");
+  };
+  async function* pieces(): AsyncGenerator<string> {
+    const waiting: Item[] = [];
+    // Someone at a terminal should not wait for a piece to fill.
+    const atOnce = process.stdout.isTTY ? 1 : PRINTED_AT_ONCE;
+    for await (const item of items) {
+      count++;
+      if (waiting.push(item) === atOnce) yield textOf(waiting.splice(0));
     }
-    yield session.json ? "\n]\n" : "\n";
+    if (waiting.length > 0) yield textOf(waiting);
+    if (session.json) yield count > 0 ? "\n]\n" : "[]\n";
   }
   await copyToStdout(pieces(), session);
+  if (count === 0 && !session.json) session.note(layout.empty);
+  return count;
+}
+
+/** The guest is not trusted, so its files may not send commands to the terminal. */
+export function terminalText(text: string): string {
+  return text.replaceAll("\r\n", "\n").replace(/[^\n\t]+/g, printable);
 }
 
 /** Copies `source` to stdout at the pace of whatever reads it. */
@@ -58,6 +74,7 @@ export function entryJson(entry: FileEntry): object {
     modified_at: entry.modifiedAt.toISOString(),
     target: entry.target,
     opaque: entry.opaque,
+    from_image: entry.fromImage,
   };
 }
 
@@ -80,7 +97,7 @@ export function remembered<Value>(format: (value: Value) => string): (value: Val
   const texts = new Map<Value, string>();
   return (value) => {
     const text = texts.get(value) ?? format(value);
-    texts.set(value, text);
+    if (texts.size < MAX_REMEMBERED) texts.set(value, text);
     return text;
   };
 }

@@ -25,6 +25,22 @@ export function decodePath(bytes: Buffer): string {
     .join("/");
 }
 
+/** The bytes of a name or a path that was decoded here. */
+export function encodePath(path: string): Buffer {
+  if (!path.includes("\\")) return Buffer.from(path);
+  const parts = path.split(/\\x([89a-f][0-9a-f]|5c)/);
+  return Buffer.concat(parts.map((part, index) => Buffer.from(part, index % 2 ? "hex" : "utf8")));
+}
+
+/** Whether a directory may hold this name. Any other could lead a path somewhere else. */
+export function isValidName(name: string): boolean {
+  return name !== "" && !name.includes("/") && !name.includes("\0");
+}
+
+export function childPath(parent: string, name: string): string {
+  return parent === "/" ? `/${name}` : `${parent}/${name}`;
+}
+
 function escapeBackslashes(text: string): string {
   return text.includes("\\") ? text.replace(AMBIGUOUS, "\\x5c") : text;
 }

@@ -5,7 +5,7 @@ import { getSystemErrorMap } from "node:util";
 import type Koffi from "koffi";
 import { loadKoffi } from "./native.js";
 
-const isMac = process.platform === "darwin";
+export const isMac: boolean = process.platform === "darwin";
 const HOLE_UNIT = 4096;
 const [SEEK_DATA, SEEK_HOLE] = isMac ? [4, 3] : [3, 4];
 const [LOCK_SH, LOCK_EX, LOCK_NB] = [1, 2, 4];
@@ -44,7 +44,10 @@ function native(): NonNullable<typeof loaded> {
 }
 
 /** Binds a C function that returns -1 on failure. It throws as Node's own calls do, or gives -1 for an `expected` error. */
-function bind(prototype: string, ...expected: Array<keyof typeof osConstants.errno>): (...args: Argument[]) => number {
+export function bind(
+  prototype: string,
+  ...expected: Array<keyof typeof osConstants.errno>
+): (...args: Argument[]) => number {
   let call: ((...args: Argument[]) => number | bigint) | undefined;
   return (...args) => {
     call ??= native().libc.func(prototype);

@@ -1,6 +1,6 @@
-import { openFile } from "../guestfs/overlay/read.js";
-import { withDisk } from "../store/open.js";
-import type { DiskReader } from "../disk/extents.js";
+import { openFile } from "../guestfs/read.js";
+import type { Guest } from "../guestfs/overlay/guest.js";
+import { withGuest } from "../store/guest.js";
 import { FileNotFoundError, InvalidArgumentError, SnapshotNotFoundError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { getWorkspace } from "./workspaces.js";
@@ -12,11 +12,11 @@ const MAX_BYTES = 1024 * 1024;
 export async function readInstructions(home: Home, nameOrId: string): Promise<AgentInstructions[]> {
   const { repos, snapshot } = await getWorkspace(home, nameOrId);
   if (!snapshot) return [];
-  return withDisk(home, snapshot.digest, async (disk) => {
+  return withGuest(home, snapshot.digest, undefined, async (guest) => {
     const found: AgentInstructions[] = [];
     for (const { checkoutPath } of repos) {
       const directory = `${WORKSPACE_ROOT}/${checkoutPath}`;
-      const text = await readText(disk, `${directory}/AGENTS.md`);
+      const text = await readText(guest, `${directory}/AGENTS.md`);
       if (text !== null) found.push({ directory, text });
     }
     return found;
@@ -27,9 +27,9 @@ export async function readInstructions(home: Home, nameOrId: string): Promise<Ag
 }
 
 /** Null if the path does not lead to a regular file. */
-async function readText(disk: DiskReader, path: string): Promise<string | null> {
+async function readText(guest: Guest, path: string): Promise<string | null> {
   try {
-    const file = await openFile(disk, path);
+    const file = await openFile(guest, path);
     const bytes = Buffer.alloc(Math.min(file.size, MAX_BYTES));
     await file.read(bytes, 0);
     return new TextDecoder().decode(bytes);

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect } from "vitest";
-import { openFile } from "../../src/guestfs/overlay/read.js";
+import { openFile } from "../../src/guestfs/read.js";
 import { MsbsnapError } from "../../src/errors.js";
 import { readAt } from "./disks.js";
-import { BLOCK, diff, list, readerOf, unusedOn } from "./ext4.js";
+import { BLOCK, diff, guestOn, list, readerOf, unusedOn } from "./ext4.js";
 
 /**
  * Damages a few bytes of `blocks` at a time, on top of `base`, and reads all there is. Each attempt has to end, in a
@@ -30,7 +30,7 @@ export async function fuzzReader(file: string, blocks: number[], numRuns: number
     try {
       const entries = await list(disk);
       for (const { path, sizeBytes } of entries.filter(({ type }) => type === "file").slice(0, 12))
-        await (await openFile(disk, path)).read(Buffer.alloc(Math.min(sizeBytes, 100_000)), 0);
+        await (await openFile(await guestOn(disk), path)).read(Buffer.alloc(Math.min(sizeBytes, 100_000)), 0);
       await diff(readerOf(file, base), disk);
       outcomes.read++;
     } catch (error) {

@@ -2,9 +2,11 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { decompress } from "./zstd.js";
-import { diffTrees } from "../../src/guestfs/overlay/diff.js";
-import { listTree } from "../../src/guestfs/overlay/list.js";
-import { chunksOf, openFile } from "../../src/guestfs/overlay/read.js";
+import { ImageNotFoundError } from "../../src/errors.js";
+import { diffTrees } from "../../src/guestfs/diff.js";
+import { listTree } from "../../src/guestfs/list.js";
+import { Guest } from "../../src/guestfs/overlay/guest.js";
+import { chunksOf, openFile } from "../../src/guestfs/read.js";
 import { findUnused } from "../../src/guestfs/ext4/unused.js";
 import type { DiskReader, Extent } from "../../src/disk/extents.js";
 import { PINNED_IMAGE, readAt } from "./disks.js";
@@ -43,13 +45,23 @@ export async function provenUnused(file: string): Promise<Extent[]> {
   return result.unused;
 }
 
-export const list = (disk: DiskReader, path = "/") => listTree(disk, path, Infinity);
-export const diff = (a: DiskReader, b: DiskReader) => diffTrees(a, b, {});
+export async function collect<Item>(items: AsyncIterable<Item>) {
+  const all: Item[] = [];
+  for await (const item of items) all.push(item);
+  return all;
+}
+
+/** A guest whose image is not at hand. */
+export const guestOn = (disk: DiskReader) =>
+  Guest.open(disk, { flat: false, openImage: async () => new ImageNotFoundError("No image", "Get it.") });
+
+export const list = async (disk: DiskReader, path = "/") =>
+  (await collect(listTree(await guestOn(disk), { path, depth: Infinity }))).flat();
+export const diff = async (a: DiskReader, b: DiskReader) =>
+  (await collect(diffTrees(await guestOn(a), await guestOn(b), {}))).flat();
 
 export async function cat(disk: DiskReader, path: string) {
-  const chunks = [];
-  for await (const chunk of chunksOf(await openFile(disk, path), {})) chunks.push(chunk);
-  return Buffer.concat(chunks);
+  return Buffer.concat(await collect(chunksOf(await openFile(await guestOn(disk), path), {})));
 }
 
 /** Captures a disk file through the CLI, outside any home. Gives the snapshot's path. */

@@ -1,14 +1,13 @@
 import type { Readable } from "node:stream";
 import type { Command } from "commander";
 import { readFile } from "../../sdk/index.js";
-import { copyToStdout } from "../listing.js";
+import { copyToStdout, terminalText } from "../listing.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { printable } from "../text.js";
 
 export function registerCat(program: Command): void {
   defineCommand(program, {
     usage: "cat <ref> <path>",
-    summary: "Print a file that the guest wrote, without booting",
+    summary: "Print a file of the guest, without booting",
     examples: ["cat base /root/notes.txt", "cat base /var/lib/app.db > app.db"],
   }).action(async (ref: string, path: string, options: object) => {
     const session = sessionFor(options);
@@ -25,10 +24,6 @@ async function* asJson(file: Readable, path: string): AsyncGenerator<string> {
   yield '"}\n';
 }
 
-/** The guest is not trusted, so its files may not send commands to the terminal. */
 async function* asText(file: Readable): AsyncGenerator<string> {
-  for await (const text of file.setEncoding("utf8"))
-    yield String(text)
-      .replaceAll("\r\n", "\n")
-      .replace(/[^\n\t]+/g, printable);
+  for await (const text of file.setEncoding("utf8")) yield terminalText(String(text));
 }

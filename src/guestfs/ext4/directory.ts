@@ -1,7 +1,7 @@
 import { endOf } from "../../disk/extents.js";
 import { openContent } from "./content.js";
 import type { Inode } from "./inode.js";
-import { decodeName } from "../names.js";
+import { decodeName, isValidName } from "../names.js";
 import type { DirectoryEntry } from "../node.js";
 
 const HEADER_SIZE = 8;
@@ -48,7 +48,7 @@ function addEntries(inode: Inode, block: Buffer, names: Map<string, DirectoryEnt
     if (number === 0) continue;
     const nameEnd = at + HEADER_SIZE + block.readUInt8(at + 6);
     const name = decodeName(block, at + HEADER_SIZE, nameEnd);
-    if (nameEnd > at + length || name === "" || name.includes("/") || names.has(name)) throw malformed(inode);
+    if (nameEnd > at + length || !isValidName(name) || names.has(name)) throw malformed(inode);
     if (name !== "." && name !== "..") names.set(name, { name, id: number });
   }
 }

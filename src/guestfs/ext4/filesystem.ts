@@ -1,7 +1,7 @@
 import type { DiskReader } from "../../disk/extents.js";
 import { Pace } from "../../pacer.js";
-import type { Content, DirectoryEntry, FsNode } from "../node.js";
-import { cached } from "./cache.js";
+import type { Child, Content, DirectoryEntry, FsNode } from "../node.js";
+import { cached } from "../cache.js";
 import { openContent } from "./content.js";
 import { readDirectory } from "./directory.js";
 import { Inode } from "./inode.js";
@@ -45,9 +45,9 @@ class Ext4Node extends Inode implements FsNode {
     return readDirectory(this);
   }
 
-  async open(entries: readonly DirectoryEntry[]): Promise<FsNode[]> {
+  async open(entries: readonly DirectoryEntry[]): Promise<Child[]> {
     const ids = entries.map(({ id }) => id);
     const inodes = await Inode.readAll(this.volume, ids);
-    return ids.map((id) => Ext4Node.of(inodes.get(id) as Inode));
+    return entries.map(({ name, id }) => ({ name, node: Ext4Node.of(inodes.get(id) as Inode) }));
   }
 }

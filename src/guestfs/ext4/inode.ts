@@ -1,5 +1,5 @@
 import { crc, crcWord } from "./checksum.js";
-import type { NodeKind } from "../node.js";
+import { KINDS, type NodeKind } from "../node.js";
 import { FilesystemDamagedError } from "../problems.js";
 import type { Volume } from "./volume.js";
 
@@ -9,17 +9,6 @@ const BASE_SIZE = 128;
 /** One read takes in inodes that lie at most this far apart, up to a batch. */
 const NEAR = 4;
 const BATCH = 1024;
-
-/** By the top four bits of the mode. */
-const KINDS: Readonly<Record<number, NodeKind>> = {
-  0x1: "fifo",
-  0x2: "character-device",
-  0x4: "directory",
-  0x6: "block-device",
-  0x8: "file",
-  0xa: "symlink",
-  0xc: "socket",
-};
 
 const FLAGS = { indexed: 0x1000, countsWholeBlocks: 0x40000, extents: 0x80000, inlineData: 0x10000000 };
 

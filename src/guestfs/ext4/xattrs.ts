@@ -44,7 +44,22 @@ function addEntries(inode: Inode, area: Buffer, first: number, xattrs: Map<strin
       throw inode.damaged("has a malformed attribute");
     const index = area.readUInt8(at + 1);
     const name = (PREFIXES[index] ?? `${index}.`) + area.toString("latin1", at + ENTRY_SIZE, nameEnd);
-    xattrs.set(name, area.subarray(valueStart, valueStart + valueSize));
+    const value = area.subarray(valueStart, valueStart + valueSize);
+    xattrs.set(name, name.startsWith("system.posix_acl_") ? expandAcl(inode, value) : value);
     at = (nameEnd + 3) & ~3;
   }
+}
+
+/** ext4 stores an ACL without the ids that its entries do not need. This gives the form that `getxattr` does. */
+function expandAcl(inode: Inode, stored: Buffer): Buffer {
+  const [NAMED_USER, NAMED_GROUP, VERSION] = [2, 8, 2];
+  const parts = [Buffer.of(VERSION, 0, 0, 0)];
+  for (let at = 4, length; at < stored.length; at += length) {
+    length = stored[at] === NAMED_USER || stored[at] === NAMED_GROUP ? 8 : 4;
+    if (at + length > stored.length) throw inode.damaged("has a malformed attribute");
+    const entry = Buffer.alloc(8, 0xff);
+    stored.copy(entry, 0, at, at + length);
+    parts.push(entry);
+  }
+  return Buffer.concat(parts);
 }

@@ -133,8 +133,8 @@ describe("readFile", () => {
   });
 
   test.each([
-    ["/links/host", "file_not_found", "/etc/passwd is not in the snapshot's own layer"],
-    ["/../work", "file_not_found", "/work is not in the snapshot's own layer"],
+    ["/links/host", "file_not_found", "/etc/passwd is not among the files that the guest wrote"],
+    ["/../work", "file_not_found", "/work is not among the files that the guest wrote"],
     ["/opt/dir/a", "file_not_found", "/opt/dir hides"],
     ["/etc/motd/x", "file_not_found", "/etc/motd was deleted"],
     ["/kept/x", "file_not_found", "/kept is not a directory"],

@@ -101,8 +101,8 @@ describe("the commands", () => {
   });
 
   test.each([
-    [["cat", "/etc/passwd"], 3, "/etc/passwd is not in the snapshot's own layer"],
-    [["files", "/bin"], 3, "/bin is not in the snapshot's own layer"],
+    [["cat", "/etc/passwd"], 3, "/etc/passwd is not among the files that the guest wrote"],
+    [["files", "/bin"], 3, "/bin is not among the files that the guest wrote"],
     [["cat", "/etc/motd"], 3, "/etc/motd was deleted"],
     [["cat", "/data"], 2, "/data is a directory"],
     [["files", "--depth", "0"], 2, "whole number"],

@@ -1,4 +1,4 @@
-import type { DiskReader } from "../../disk/extents.js";
+import type { DiskReader } from "../disk/extents.js";
 
 const PIECE = 64 * 1024;
 const MAX_PIECES = 256;

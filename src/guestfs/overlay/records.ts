@@ -1,0 +1,39 @@
+// What overlayfs writes into the upper to say how it lies over the image.
+import { decodePath } from "../names.js";
+import type { FsNode } from "../node.js";
+
+const PREFIX = "trusted.overlay.";
+/** An overlay that the guest ran on top of its own keeps its records under this, as ordinary attributes. */
+const NESTED = `${PREFIX}overlay.`;
+
+export interface Records {
+  /** The directory hides what the image has under its path. */
+  readonly opaque: boolean;
+  /** Where it was in the image before it was renamed: a path from the root, or a name in the same directory. */
+  readonly redirect: string | null;
+  /** Only the file's attributes were copied up. Its content is still the image's. */
+  readonly metacopy: boolean;
+}
+
+export const NO_RECORDS: Records = { opaque: false, redirect: null, metacopy: false };
+
+export function isWhiteout(node: FsNode): boolean {
+  return node.kind === "character-device" && node.device === 0;
+}
+
+export async function recordsOf(node: FsNode): Promise<Records> {
+  if (!node.hasXattrs) return NO_RECORDS;
+  const xattrs = await node.xattrs();
+  const redirect = xattrs.get(`${PREFIX}redirect`);
+  return {
+    opaque: node.kind === "directory" && xattrs.get(`${PREFIX}opaque`)?.toString() === "y",
+    redirect: redirect ? decodePath(redirect) : null,
+    metacopy: node.kind === "file" && xattrs.has(`${PREFIX}metacopy`),
+  };
+}
+
+/** A node's attributes without the overlay's records. */
+export async function guestXattrs(node: FsNode): Promise<Map<string, Buffer>> {
+  if (!node.hasXattrs) return new Map();
+  return new Map([...(await node.xattrs())].filter(([name]) => !name.startsWith(PREFIX) || name.startsWith(NESTED)));
+}

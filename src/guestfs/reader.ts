@@ -1,0 +1,27 @@
+import { readSync } from "node:fs";
+import { changedError, type Disk, type FileRef } from "../disk/disk.js";
+import { type DiskReader, endOf, firstEndingAfter } from "../disk/extents.js";
+import { Pace } from "../pacer.js";
+
+/** Reads on this thread. A filesystem takes many small reads, and a trip to the thread pool costs more than each. */
+export function blockingReader({ size, pieces }: Disk, signal?: AbortSignal): DiskReader {
+  const pace = new Pace(signal);
+  return {
+    size,
+    async read(target, offset) {
+      if (pace.due) await pace.rest();
+      const end = offset + target.length;
+      let at = offset;
+      for (let index = firstEndingAfter(pieces, at), piece; (piece = pieces[index]) && piece.offset < end; index++) {
+        if (piece.offset > at) target.fill(0, at - offset, (at = piece.offset) - offset);
+        const { fd, path } = piece.file as FileRef;
+        for (const stop = Math.min(end, endOf(piece)); at < stop;) {
+          const count = readSync(fd, target, at - offset, stop - at, piece.fileOffset + at - piece.offset);
+          if (count === 0) throw changedError(path);
+          at += count;
+        }
+      }
+      if (at < end) target.fill(0, at - offset);
+    },
+  };
+}
