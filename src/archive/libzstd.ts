@@ -16,6 +16,7 @@ const PARAMETERS = {
   windowLogMax: 100,
 };
 const [CONTINUE, END] = [0, 2];
+const RESET_SESSION_ONLY = 1;
 
 export type ZstdParameters = Partial<Record<keyof typeof PARAMETERS, number>>;
 
@@ -30,7 +31,7 @@ export interface Step {
 export class ZstdError extends Error {}
 
 type Call<Result> = (...args: unknown[]) => Result;
-type Calls = Record<"create" | "free", Call<unknown>> & Record<"set" | "step", Call<number>>;
+type Calls = Record<"create" | "free", Call<unknown>> & Record<"set" | "reset" | "step", Call<number>>;
 
 let bound: { compress: Calls; decompress: Calls; errorName: Call<string> } | undefined;
 
@@ -48,6 +49,7 @@ export function loadZstd(): NonNullable<typeof bound> {
     create: library.func(`void *ZSTD_create${context}()`),
     free: library.func(`int64 ZSTD_free${context}(void *)`),
     set: library.func(`int64 ZSTD_${context}_setParameter(void *, int, int)`),
+    reset: library.func(`int64 ZSTD_${context}_reset(void *, int)`),
     step: library.func(step),
   });
   return (bound = {
@@ -96,6 +98,11 @@ export class ZstdContext {
   set(parameters: ZstdParameters): void {
     for (const [name, value] of Object.entries(parameters))
       checked(this.#calls.set(this.#live(), PARAMETERS[name as keyof ZstdParameters], value));
+  }
+
+  /** Forgets a frame that was left unfinished. */
+  reset(): void {
+    checked(this.#calls.reset(this.#live(), RESET_SESSION_ONLY));
   }
 
   /** `last` asks a compressor to end its frame. */

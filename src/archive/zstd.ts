@@ -1,6 +1,6 @@
 import { LimitExceededError } from "../errors.js";
 import { damagedArchive, truncatedArchive } from "./damage.js";
-import { type Step, ZstdContext, ZstdError } from "./libzstd.js";
+import { type Step, ZstdContext, ZstdError, type ZstdParameters } from "./libzstd.js";
 
 /** The largest window that msb reads. */
 export const DEFAULT_WINDOW_LOG = 27;
@@ -22,6 +22,10 @@ export interface Compression {
   readonly threads: number;
 }
 
+export function parametersFor(level: number | null): ZstdParameters {
+  return level === null ? TUNED : { compressionLevel: level };
+}
+
 /** Writes one frame, since msb reads no second one. */
 export class Encoder {
   readonly #context: ZstdContext;
@@ -34,7 +38,7 @@ export class Encoder {
     done: AbortSignal,
   ) {
     this.#context = new ZstdContext("compress", done);
-    this.#context.set(level === null ? TUNED : { compressionLevel: level });
+    this.#context.set(parametersFor(level));
     try {
       this.#context.set({ nbWorkers: threads, jobSize: JOB_BYTES, ...(level === null && TUNED_OVERLAP) });
     } catch {

@@ -11,6 +11,7 @@ import {
   selectBlocks,
   zeroGaps,
 } from "./batch.js";
+import { type Hashes, hashEachBlock, hashesFrom } from "./blocks/hash.js";
 import type { Piece } from "../disk/disk.js";
 import { appendAll, type Extent } from "../disk/extents.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
@@ -24,6 +25,8 @@ const scanMemory = new Uint8Array(HEADROOM + SCAN_LEAVES * LEAF_SIZE);
 export interface BatchJob {
   readonly size: number;
   readonly hash: boolean;
+  /** Hash each block with this key. */
+  readonly blockKey: Uint8Array | null;
   readonly output: Output | null;
 }
 
@@ -31,6 +34,7 @@ export interface BatchResult<Data extends Extent = Extent> {
   /** The blocks that are not all zeros. */
   readonly data: readonly Data[];
   readonly subtrees: readonly Subtree[];
+  readonly hashes: Hashes | null;
 }
 
 /** Reads, hashes and writes a batch while it is in one core's cache. */
@@ -44,26 +48,30 @@ export class BatchWorker {
   scan(runs: readonly Piece[]): BatchResult {
     const data: Extent[] = [];
     const fold = new MerkleFold(Math.floor((runs[0]?.offset ?? 0) / LEAF_SIZE));
+    const { blockKey } = this.job;
+    let hashes = "";
     for (const plan of planBatches(runs, SCAN_LEAVES)) {
       const part = { ...plan, memory: scanMemory };
       const found = this.#examine(part, false);
       if (this.job.hash) hashLeaves(part, found, fold);
+      if (blockKey) hashes += hashEachBlock(blockKey, scanMemory, found);
       appendAll(data, found);
     }
-    return { data, subtrees: fold.subtrees };
+    return { data, subtrees: fold.subtrees, hashes: blockKey && decoded(hashes) };
   }
 
   /** With `isRead`, the runs that lie in files are in the batch already. */
   async process(batch: Batch, isRead: boolean, isWholeDisk: boolean): Promise<BatchResult<Placed>> {
-    const { hash, output } = this.job;
+    const { hash, blockKey, output } = this.job;
     const data = this.#examine(batch, isRead);
     if (output) writeBatch(output, batch, data);
     // The device can then do its part while this hashes.
     const syncing = output && hash && isWholeDisk && syncData(output.fd);
     const fold = new MerkleFold(batch.leaves[0]);
     if (hash) hashLeaves(batch, data, fold);
+    const hashes = blockKey && decoded(hashEachBlock(blockKey, batch.memory, data));
     await syncing;
-    return { data, subtrees: fold.subtrees };
+    return { data, subtrees: fold.subtrees, hashes };
   }
 
   /** The blocks of a processed batch that differ in another disk, whose pieces over the same ranges are `other`. */
@@ -85,6 +93,10 @@ export class BatchWorker {
     zeroGaps(batch);
     return nonZeroBlocks(batch.memory, batch.runs, this.job.size);
   }
+}
+
+function decoded(hashes: string): Hashes {
+  return hashesFrom(Buffer.from(hashes, "base64"));
 }
 
 function hashLeaves({ memory, leaves }: Batch, data: readonly Placed[], fold: MerkleFold): void {

@@ -1,5 +1,5 @@
 import { LEAF_SIZE, MERKLE } from "../disk/units.js";
-import { blake3 } from "./blake3.js";
+import { blake3, blake3After } from "./blake3.js";
 
 /** The hash, in base64, of the 2^level leaves from `first` on. */
 export interface Subtree {
@@ -13,16 +13,8 @@ const LEAF_PREFIX = prefixFor("leaf");
 const parentInput = Buffer.concat([prefixFor("parent"), Buffer.alloc(64)]);
 const zeroHashes: string[] = [];
 
-/**
- * Hashes the leaf at `at`. BLAKE3 keeps its widest SIMD path only for one contiguous input,
- * so the prefix borrows the bytes before the leaf for a moment. They wait at the start of `memory`, which is spare.
- */
 export function hashLeaf(memory: Uint8Array, at: number): string {
-  const start = at - LEAF_PREFIX.length;
-  memory.copyWithin(0, start, at).set(LEAF_PREFIX, start);
-  const hash = blake3(memory.subarray(start, at + LEAF_SIZE));
-  memory.copyWithin(start, 0, LEAF_PREFIX.length);
-  return hash;
+  return blake3After(LEAF_PREFIX, memory, at, LEAF_SIZE);
 }
 
 /** Folds subtrees, given in order, into as few as possible. Leaves that are skipped count as zeros. */

@@ -1,5 +1,6 @@
 // One pass over a disk's data. Create, verify, save and load are all this, with different stages around it.
 import type { Batch, BatchPlan, Placed } from "./batch.js";
+import type { Hashes } from "./blocks/hash.js";
 import { DirectReader } from "./direct.js";
 import { blocksOf, type Disk, restrict } from "../disk/disk.js";
 import { appendAll, type Extent, totalLength } from "../disk/extents.js";
@@ -19,6 +20,12 @@ export interface Pass {
   readonly copyTo?: string | null;
   /** Find the blocks that differ from this disk, among those that the first has pieces in. */
   readonly compareWith?: Disk;
+  /** Hash each block. See `hashBlocks`. */
+  readonly blocks?: {
+    readonly key: Uint8Array;
+    readonly withBytes: boolean;
+    readonly take: (data: readonly Extent[], hashes: Hashes, batch: BatchPlan) => unknown;
+  };
   /** Stages that supply the pieces which come from a stream. */
   readonly before?: readonly Stage[];
   /** Sees the blocks of each batch that are not all zeros. */
@@ -47,7 +54,7 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
   const reader = await DirectReader.for(disk);
   const total = totalLength(disk.pieces);
   const advance = meter(options, pass.phase, total);
-  const job = { size: disk.size, hash: pass.hash, output: copy?.output ?? null };
+  const job = { size: disk.size, hash: pass.hash, blockKey: pass.blocks?.key ?? null, output: copy?.output ?? null };
   const workers = lanesFor(effortOf(disk.pieces)).map((lane) => Actor.start(lane, BatchWorker, job, options.signal));
   const idlest = (): Actor<BatchWorker> => workers.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
   const fold = new MerkleFold();
@@ -63,17 +70,18 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
     const other = pass.compareWith && restrict(pass.compareWith, blocksOf(batch.runs, disk.size)).pieces;
     results.set(batch, { ...result, differing: other && (await worker.call("compare", batch, other)) });
   };
-  const collect = (batch: BatchPlan): void => {
-    const { data = [], subtrees = [], differing = [] } = results.get(batch) ?? {};
+  const collect = (batch: BatchPlan): unknown => {
+    const { data = [], subtrees = [], hashes, differing = [] } = results.get(batch) ?? {};
     for (const subtree of subtrees) fold.add(subtree);
     appendAll(different, differing);
     pass.onData?.(data, batch);
     advance(totalLength(batch.runs));
+    return hashes && pass.blocks?.take(data, hashes, batch);
   };
 
   try {
     advance(0);
-    if (reader || copy || pass.compareWith || pass.before || pass.after)
+    if (reader || copy || pass.compareWith || pass.blocks?.withBytes || pass.before || pass.after)
       await runPipeline(disk.pieces, [...(pass.before ?? []), process, collect, ...(pass.after ?? [])]);
     else await runPipelineOfPlans(disk.pieces, [scan, collect]);
     return { root: pass.hash ? fold.root(disk.size) : null, different };

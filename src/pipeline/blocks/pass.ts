@@ -1,0 +1,32 @@
+import type { Disk } from "../../disk/disk.js";
+import type { Extent } from "../../disk/extents.js";
+import type { OperationOptions } from "../../progress.js";
+import type { Batch, Placed } from "../batch.js";
+import { passOver } from "../pass.js";
+import type { Hashes } from "./hash.js";
+
+/** The blocks of one batch that are not all zeros, and a hash for each. */
+export interface HashedBlocks<Data extends Extent = Extent> {
+  readonly data: readonly Data[];
+  readonly hashes: Hashes;
+}
+
+export interface HeldBlocks extends HashedBlocks<Placed> {
+  /** Shared by all threads. It is lent until the promise that `take` returns settles. */
+  readonly memory: Uint8Array;
+}
+
+/** `take` is called in the disk's order. */
+export type BlockPass = { readonly phase: string; readonly key: Uint8Array } & (
+  | { readonly withBytes: false; readonly take: (blocks: HashedBlocks) => unknown }
+  | { readonly withBytes: true; readonly take: (blocks: HeldBlocks) => unknown }
+);
+
+/** Hashes each block of a disk on all threads, and gives the disk's Merkle root from the same read. */
+export async function hashBlocks(disk: Disk, pass: BlockPass, options: OperationOptions): Promise<string> {
+  const { phase, key, withBytes } = pass;
+  const take = (data: readonly Extent[], hashes: Hashes, batch: Partial<Batch>): unknown =>
+    pass.take({ data, hashes, memory: withBytes ? batch.memory : null } as HeldBlocks);
+  const { root } = await passOver(disk, { phase, hash: true, blocks: { key, withBytes, take } }, options);
+  return root as string;
+}
