@@ -14,7 +14,7 @@ export function isPassingStatus(status: number | undefined): boolean {
 }
 
 /** Silence is not tried again, so a silent server holds an operation for one minute and not for several. */
-export function withRetries<Result>(
+export function withBackoff<Result>(
   attempt: (number: number) => Promise<Result>,
   isPassing: (error: unknown) => boolean,
   signal: AbortSignal | undefined,

@@ -17,5 +17,7 @@ export async function withStorage<Result>(
 
 async function open(location: string, signal: AbortSignal | undefined): Promise<Storage> {
   if (location.startsWith("s3://")) return new (await import("./s3/storage.js")).S3Storage(location, signal);
+  if (location.startsWith("oci://"))
+    return new (await import("./registry/storage.js")).RegistryStorage(location, signal);
   return new (await import("./folder/storage.js")).FolderStorage(location, signal);
 }

@@ -6,14 +6,14 @@ import { PRIVATE_FILE, publish, syncFolder } from "../../../os/durable.js";
 import { handOver } from "../../../os/owner.js";
 import { Staging } from "../../../os/staging.js";
 import { statOf } from "../../../os/stamp.js";
-import { type Content, partsOf, type Storage, type StoredObject } from "../storage.js";
+import { BLOBS, type Content, partsOf, type Storage, type StoredObject } from "../storage.js";
 import { fileModeIn, makeSharedFolders } from "./sharing.js";
 
 const STATS_AT_A_TIME = 64;
 
 export class FolderStorage implements Storage {
   readonly kind = "folder";
-  /** One for all writes, at the top: making one reads its whole parent folder. */
+  /** One for all writes, at the top: making one reads its whole parent folder, to delete what dead writers left. */
   #staging: Promise<Staging> | undefined;
 
   constructor(
@@ -93,7 +93,8 @@ export class FolderStorage implements Storage {
 
   async delete(key: string): Promise<void> {
     const path = this.#pathOf(key);
-    if ((await unlessAbsent(unlink(path))) !== null) await syncFolder(dirname(path));
+    // A blob that a crash brings back is only garbage.
+    if ((await unlessAbsent(unlink(path))) !== null && !key.startsWith(BLOBS)) await syncFolder(dirname(path));
   }
 
   async checkExists(): Promise<void> {

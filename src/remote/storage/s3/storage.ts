@@ -8,7 +8,7 @@ import {
   PutObjectCommand,
   S3Client,
 } from "@aws-sdk/client-s3";
-import { collected, CONNECT_MS, rangeOf, resuming, SILENCE_MS, withRetries } from "../network.js";
+import { collected, CONNECT_MS, rangeOf, resuming, SILENCE_MS, withBackoff } from "../network.js";
 import { type Content, joined, type Storage, type StoredObject } from "../storage.js";
 import { explained, isPassing, statusOf } from "./failures.js";
 
@@ -160,7 +160,7 @@ export class S3Storage implements Storage {
   }
 
   readonly #retrying = <Result>(attempt: () => Promise<Result>): Promise<Result> =>
-    withRetries(attempt, isPassing, this.signal);
+    withBackoff(attempt, isPassing, this.signal);
 
   readonly #fail = (error: unknown): never => {
     this.signal?.throwIfAborted();
