@@ -20,8 +20,9 @@ export function patchText({ path, before, after, patch }: FileChange, summary: s
   const file = {
     oldFileName: nameOf("a", before),
     newFileName: nameOf("b", after),
-    oldHeader: undefined,
-    newHeader: undefined,
+    // Without a tab and something after it, `patch` would end the name at its first space.
+    oldHeader: path.includes(" ") ? "(before)" : undefined,
+    newHeader: path.includes(" ") ? "(after)" : undefined,
     hunks: patch.hunks.map((hunk) => ({ ...hunk, lines: [...hunk.lines] })),
   };
   return (attributes ? comment : "") + formatPatch(file, FILE_HEADERS_ONLY);

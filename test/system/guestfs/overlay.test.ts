@@ -4,6 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { diffSnapshots, listFiles, readFile } from "../../../src/sdk/index.js";
 import { snapshotOf } from "../../support/ext4.js";
+import { asGuest } from "../../support/guests.js";
 import { tempDir } from "../../support/home.js";
 import { copyOf, debugfs, makeDisk, mounted } from "../../support/mounted.js";
 import { BIN, cli, cliJson, must, run } from "../../support/process.js";
@@ -22,28 +23,13 @@ function writeAll(root: string, files: Record<string, string | Buffer>) {
 
 let image: string;
 
-/** Gives `use` the root that a guest would have: the disk's `/upper` over an image, by the kernel's overlayfs. */
-function asGuest(disk: string, use: (root: string) => unknown, options = "") {
-  return mounted(disk, async (upper) => {
-    const [root, work] = [tempDir(), join(upper, "../work")];
-    fs.mkdirSync(work, { recursive: true });
-    const layers = `lowerdir=${image},upperdir=${upper},workdir=${work}${options}`;
-    await must("mount", ["-t", "overlay", "overlay", "-o", layers, root]);
-    try {
-      await use(root);
-    } finally {
-      await must("umount", [root]);
-    }
-  });
-}
-
 let [first, second] = ["", ""];
 
 beforeAll(async () => {
   image = tempDir();
   writeAll(image, Object.fromEntries(["etc/motd", "etc/issue", "etc/hosts", "opt/dir/a", "srv/x"].map((p) => [p, p])));
   const disk = await makeDisk();
-  await asGuest(disk, async (root) => {
+  await asGuest(image, disk, async (root) => {
     const same = ["kept", "touched", "chmod", "xattr", "edited", "removed", "tree/leaf", "swap/inner", "opt/dir/gone"];
     fs.rmSync(join(root, "opt/dir"), { recursive: true });
     fs.rmSync(join(root, "etc/motd"));
@@ -67,7 +53,7 @@ beforeAll(async () => {
   first = await snapshotOf(disk);
 
   const later = await copyOf(disk);
-  await asGuest(later, async (root) => {
+  await asGuest(image, later, async (root) => {
     for (const path of ["removed", "tree", "swap", "etc/issue", "srv", "opt/dir/gone", "links/dir", "device"])
       fs.rmSync(join(root, path), { recursive: true });
     writeAll(root, { edited: "aaab", swap: "a file", "new/file": "new", "etc/motd": "back", "etc/hosts": "mine" });
@@ -146,7 +132,7 @@ describe("readFile", () => {
 
   test("does not pass off zeros for a file whose content stayed in the image", async () => {
     const disk = await makeDisk();
-    await asGuest(disk, (root) => fs.chmodSync(join(root, "etc/hosts"), 0o600), ",metacopy=on");
+    await asGuest(image, disk, (root) => fs.chmodSync(join(root, "etc/hosts"), 0o600), ",metacopy=on");
     await expect(readFile(await snapshotOf(disk), "/etc/hosts")).rejects.toThrow("only the attributes");
   });
 
