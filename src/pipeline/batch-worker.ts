@@ -17,7 +17,7 @@ import { appendAll, type Extent } from "../disk/extents.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
 import { syncData } from "../os/write.js";
 import { type Output, writeBatch } from "./write.js";
-import { hashLeaf, MerkleFold, type Subtree } from "./merkle.js";
+import { MerkleFold, type Subtree } from "./merkle.js";
 
 const SCAN_LEAVES = 16;
 const scanMemory = new Uint8Array(HEADROOM + SCAN_LEAVES * LEAF_SIZE);
@@ -25,6 +25,7 @@ const scanMemory = new Uint8Array(HEADROOM + SCAN_LEAVES * LEAF_SIZE);
 export interface BatchJob {
   readonly size: number;
   readonly hash: boolean;
+  readonly domain?: string;
   /** Hash each block with this key. */
   readonly blockKey: Uint8Array | null;
   readonly output: Output | null;
@@ -47,7 +48,7 @@ export class BatchWorker {
   /** For a batch whose bytes nobody else needs: they pass through a buffer that stays in the processor's cache. */
   scan(runs: readonly Piece[]): BatchResult {
     const data: Extent[] = [];
-    const fold = new MerkleFold(Math.floor((runs[0]?.offset ?? 0) / LEAF_SIZE));
+    const fold = new MerkleFold(this.job.domain, Math.floor((runs[0]?.offset ?? 0) / LEAF_SIZE));
     const { blockKey } = this.job;
     let hashes = "";
     for (const plan of planBatches(runs, SCAN_LEAVES)) {
@@ -67,7 +68,7 @@ export class BatchWorker {
     if (output) writeBatch(output, batch, data);
     // The device can then do its part while this hashes.
     const syncing = output && hash && isWholeDisk && syncData(output.fd);
-    const fold = new MerkleFold(batch.leaves[0]);
+    const fold = new MerkleFold(this.job.domain, batch.leaves[0]);
     if (hash) hashLeaves(batch, data, fold);
     const hashes = blockKey && decoded(hashEachBlock(blockKey, batch.memory, data));
     await syncing;
@@ -104,7 +105,7 @@ function hashLeaves({ memory, leaves }: Batch, data: readonly Placed[], fold: Me
   for (const run of data) {
     index = Math.max(index, Math.floor((run.at - HEADROOM) / LEAF_SIZE));
     for (; HEADROOM + index * LEAF_SIZE < run.at + run.length; index++) {
-      fold.add({ first: leaves[index] as number, level: 0, hash: hashLeaf(memory, HEADROOM + index * LEAF_SIZE) });
+      fold.addLeaf(leaves[index] as number, memory, HEADROOM + index * LEAF_SIZE);
     }
   }
 }

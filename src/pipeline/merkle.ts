@@ -8,20 +8,63 @@ export interface Subtree {
   readonly hash: string;
 }
 
-const prefixFor = (tag: string): Buffer => Buffer.from(`${MERKLE}\0${tag}\0`);
-const LEAF_PREFIX = prefixFor("leaf");
-const parentInput = Buffer.concat([prefixFor("parent"), Buffer.alloc(64)]);
-const zeroHashes: string[] = [];
+/** The hashes of one kind of tree. Its domain begins every input, so that no two kinds share a hash. */
+class Hashes {
+  readonly #leafPrefix: Buffer;
+  readonly #parentInput: Buffer;
+  readonly #zeros: string[] = [];
 
-export function hashLeaf(memory: Uint8Array, at: number): string {
-  return blake3After(LEAF_PREFIX, memory, at, LEAF_SIZE);
+  constructor(private readonly domain: string) {
+    this.#leafPrefix = this.#prefixFor("leaf");
+    this.#parentInput = Buffer.concat([this.#prefixFor("parent"), Buffer.alloc(64)]);
+  }
+
+  leaf(memory: Uint8Array, at: number): string {
+    return blake3After(this.#leafPrefix, memory, at, LEAF_SIZE);
+  }
+
+  parent(left: string, right: string): string {
+    const input = this.#parentInput;
+    input.write(left, input.length - 64, 32, "base64");
+    input.write(right, input.length - 32, 32, "base64");
+    return blake3(input);
+  }
+
+  zeros(level: number): string {
+    return (this.#zeros[level] ??=
+      level === 0
+        ? blake3(Buffer.concat([this.#leafPrefix, Buffer.alloc(LEAF_SIZE)]))
+        : this.parent(this.zeros(level - 1), this.zeros(level - 1)));
+  }
+
+  root(shape: Buffer, top: string): string {
+    return blake3(Buffer.concat([this.#prefixFor("root"), shape, Buffer.from(top, "base64")]));
+  }
+
+  #prefixFor(tag: string): Buffer {
+    return Buffer.from(`${this.domain}\0${tag}\0`);
+  }
 }
+
+const hashesByDomain = new Map<string, Hashes>();
 
 /** Folds subtrees, given in order, into as few as possible. Leaves that are skipped count as zeros. */
 export class MerkleFold {
   readonly subtrees: Subtree[] = [];
+  readonly #hashes: Hashes;
 
-  constructor(private nextLeaf: number = 0) {}
+  constructor(
+    domain: string = MERKLE,
+    private nextLeaf: number = 0,
+  ) {
+    this.#hashes = hashesByDomain.get(domain) ?? new Hashes(domain);
+    hashesByDomain.set(domain, this.#hashes);
+  }
+
+  /** Adds the leaf of this number, whose bytes begin at `at`. */
+  addLeaf(leaf: number, memory: Uint8Array, at: number): void {
+    this.add({ first: leaf, level: 0, hash: this.#hashes.leaf(memory, at) });
+  }
 
   add(subtree: Subtree): void {
     this.#padTo(subtree.first);
@@ -37,15 +80,15 @@ export class MerkleFold {
     shape.writeBigUInt64LE(BigInt(fileSize));
     shape.writeUInt32LE(LEAF_SIZE, 8);
     shape.writeUInt32LE(height, 12);
-    const top = Buffer.from((this.subtrees[0] as Subtree).hash, "base64");
-    return `blake3:${Buffer.from(blake3(Buffer.concat([prefixFor("root"), shape, top])), "base64").toString("hex")}`;
+    const root = this.#hashes.root(shape, (this.subtrees[0] as Subtree).hash);
+    return `blake3:${Buffer.from(root, "base64").toString("hex")}`;
   }
 
   #padTo(leaf: number): void {
     while (this.nextLeaf < leaf) {
       let level = 0;
       for (let span = 2; this.nextLeaf % span === 0 && this.nextLeaf + span <= leaf; span *= 2) level++;
-      this.#push({ first: this.nextLeaf, level, hash: zeroHash(level) });
+      this.#push({ first: this.nextLeaf, level, hash: this.#hashes.zeros(level) });
     }
   }
 
@@ -55,21 +98,8 @@ export class MerkleFold {
     for (let left = this.subtrees.at(-1); left?.level === right.level; left = this.subtrees.at(-1)) {
       if ((left.first >>> left.level) & 1) break;
       this.subtrees.pop();
-      right = { first: left.first, level: left.level + 1, hash: hashParent(left.hash, right.hash) };
+      right = { first: left.first, level: left.level + 1, hash: this.#hashes.parent(left.hash, right.hash) };
     }
     this.subtrees.push(right);
   }
-}
-
-function zeroHash(level: number): string {
-  return (zeroHashes[level] ??=
-    level === 0
-      ? blake3(Buffer.concat([LEAF_PREFIX, Buffer.alloc(LEAF_SIZE)]))
-      : hashParent(zeroHash(level - 1), zeroHash(level - 1)));
-}
-
-function hashParent(left: string, right: string): string {
-  parentInput.write(left, parentInput.length - 64, 32, "base64");
-  parentInput.write(right, parentInput.length - 32, 32, "base64");
-  return blake3(parentInput);
 }

@@ -16,6 +16,8 @@ export interface Pass {
   readonly phase: string;
   /** Compute the Merkle root. */
   readonly hash: boolean;
+  /** The name that the tree is hashed under, if not that of a layer's. */
+  readonly domain?: string;
   /** Write the disk to this new file, with holes for its zeros, and sync it. */
   readonly copyTo?: string | null;
   /** Find the blocks that differ from this disk, among those that the first has pieces in. */
@@ -54,10 +56,16 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
   const reader = await DirectReader.for(disk);
   const total = totalLength(disk.pieces);
   const advance = meter(options, pass.phase, total);
-  const job = { size: disk.size, hash: pass.hash, blockKey: pass.blocks?.key ?? null, output: copy?.output ?? null };
+  const job = {
+    size: disk.size,
+    hash: pass.hash,
+    domain: pass.domain,
+    blockKey: pass.blocks?.key ?? null,
+    output: copy?.output ?? null,
+  };
   const workers = lanesFor(effortOf(disk.pieces)).map((lane) => Actor.start(lane, BatchWorker, job, options.signal));
   const idlest = (): Actor<BatchWorker> => workers.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
-  const fold = new MerkleFold();
+  const fold = new MerkleFold(pass.domain);
   const different: Extent[] = [];
   const results = new WeakMap<BatchPlan, BatchResult & { differing?: readonly Placed[] }>();
 
