@@ -7,6 +7,7 @@ import {
   endOf,
   type Extent,
   firstEndingAfter,
+  roundedOut,
   shapeHints,
   subtract,
 } from "./extents.js";
@@ -68,12 +69,19 @@ export function overlay(lower: Disk, upper: Disk, covered: readonly Extent[] = u
 
 /** The whole blocks that `extents` touch, cut off at `size`. */
 export function blocksOf(extents: readonly Extent[], size: number): Extent[] {
-  const blocks: Extent[] = [];
-  for (const extent of extents) {
-    const offset = extent.offset - (extent.offset % BLOCK);
-    appendExtent(blocks, offset, Math.min(size, Math.ceil(endOf(extent) / BLOCK) * BLOCK) - offset);
+  return roundedOut(extents, BLOCK, size);
+}
+
+/** Where two disks show the very same bytes of the same open file, which need no reading to compare. */
+export function sharedBy(a: Disk, b: Disk): Extent[] {
+  const shared: Extent[] = [];
+  for (const piece of a.pieces) {
+    for (const other of piece.file ? restrict(b, [piece]).pieces : []) {
+      if (other.file === piece.file && other.fileOffset - other.offset === piece.fileOffset - piece.offset)
+        appendExtent(shared, other.offset, other.length);
+    }
   }
-  return blocks;
+  return shared;
 }
 
 export function readerOf(disk: Disk): DiskReader {

@@ -50,6 +50,16 @@ export function unite(extents: readonly Extent[]): Extent[] {
   return united;
 }
 
+/** The whole units that `extents` touch, cut off at `limit`. */
+export function roundedOut(extents: readonly Extent[], unit: number, limit: number = Infinity): Extent[] {
+  const units: Extent[] = [];
+  for (const extent of extents) {
+    const offset = extent.offset - (extent.offset % unit);
+    appendExtent(units, offset, Math.min(limit, Math.ceil(endOf(extent) / unit) * unit) - offset);
+  }
+  return units;
+}
+
 /** The parts of `extents` that lie outside `removed`. */
 export function subtract(extents: readonly Extent[], removed: readonly Extent[]): Extent[] {
   const kept: Extent[] = [];

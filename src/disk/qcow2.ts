@@ -2,9 +2,9 @@ import { SnapshotIntegrityError, UnsupportedError, LimitExceededError } from "..
 import { type Disk, type FileRef, overlay, type Piece, readFully } from "./disk.js";
 import { appendExtent, endOf, type Extent } from "./extents.js";
 
-const MAGIC = 0x514649fb;
-const HEADER_BYTES = 104;
-const MAX_L1_BYTES = 32 << 20;
+export const MAGIC = 0x514649fb;
+export const HEADER_BYTES = 104;
+export const MAX_L1_BYTES: number = 32 << 20;
 export const MAX_RUNS: number = 1 << 18;
 /** Lazy refcounts that are out of date, which reading does not use. */
 const DIRTY_FEATURE = 1n;

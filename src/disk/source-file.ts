@@ -20,9 +20,10 @@ export class Sources {
   constructor(private readonly reading: Reading) {}
 
   /** The file as a disk. Finding its holes costs two system calls for each run of data. */
-  async open(path: string, signal?: AbortSignal): Promise<SourceFile> {
+  async open(name: string | Buffer, signal?: AbortSignal): Promise<SourceFile> {
     // Without O_NONBLOCK, opening a FIFO would wait for a writer.
-    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    const fd = openSync(name, constants.O_RDONLY | constants.O_NONBLOCK);
+    const path = name.toString();
     const before = fstatSync(fd, { bigint: true });
     const file = { path, fd };
     this.#opened.push({ file, before });
@@ -43,6 +44,13 @@ export class Sources {
       // Not ctime, which also moves when msb links the file into a sandbox.
       if (after.mtimeNs !== before.mtimeNs || after.size !== before.size) throw changedError(file.path);
     }
+  }
+
+  /** Closes a file early, when nothing that was read from it is kept. */
+  release({ file }: SourceFile): void {
+    const index = this.#opened.findLastIndex((opened) => opened.file === file);
+    this.#opened.splice(index, 1);
+    closeSync(file.fd);
   }
 
   close(): void {
