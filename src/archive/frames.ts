@@ -9,7 +9,7 @@ export class FrameCompressor {
   /** A null level is the one that `save` uses. */
   constructor(level: number | null, done: AbortSignal) {
     this.#context = new ZstdContext("compress", done);
-    this.#context.set({ ...parametersFor(level), checksumFlag: 1 });
+    this.#context.set(parametersFor(level));
   }
 
   /** The result is good until the next call. */

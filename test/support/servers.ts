@@ -27,7 +27,7 @@ export async function freePorts(count: number) {
   return ports;
 }
 
-async function startServer(command: string, args: string[], cwd: string, probe: () => Promise<unknown>) {
+export async function startServer(command: string, args: string[], cwd: string, probe: () => Promise<unknown>) {
   const { child, done } = start(command, args, { cwd });
   const stop = async () => void (child.kill("SIGKILL"), await done);
   const died = done.then(({ stdout, stderr }) => Promise.reject(new Error(`${command} ended:\n${stdout}${stderr}`)));

@@ -1,12 +1,11 @@
-// How long a server may take, and what is tried again. Every storage behind a network shares this.
+// What is tried again, and how an answer is read. Every storage behind a network shares this.
 import type { Readable } from "node:stream";
 import retry from "p-retry";
 import { hasCode } from "../../errors.js";
+import { FIRST_PAUSE_MS, SILENCE_MS } from "./timeouts.js";
 
-export const CONNECT_MS = 10_000;
-export const SILENCE_MS = 60_000;
 /** Pauses of 3 to 6 seconds in all. */
-const BACKOFF = { retries: 5, minTimeout: 100, randomize: true };
+const BACKOFF = { retries: 5, minTimeout: FIRST_PAUSE_MS, randomize: true };
 const PASSING_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 
 export function isPassingStatus(status: number | undefined): boolean {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import * as v from "valibot";
 import { hasCode } from "../../../errors.js";
 import { RemoteError } from "../../errors.js";
-import { SILENCE_MS } from "../network.js";
+import { SILENCE_MS } from "../timeouts.js";
 
 export const DOCKER_HUB = "docker.io";
 const DOCKER_HUB_LOGIN = "https://index.docker.io/v1/";

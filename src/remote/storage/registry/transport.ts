@@ -2,7 +2,8 @@
 import { type IncomingMessage, request as plainRequest } from "node:http";
 import { request as tlsRequest } from "node:https";
 import { isIPv4 } from "node:net";
-import { collected, SILENCE_MS, withoutSilence } from "../network.js";
+import { collected, withoutSilence } from "../network.js";
+import { SILENCE_MS } from "../timeouts.js";
 
 /** The size of manifest that registries must take. No other answer that is read whole comes near it. */
 export const MAX_DOCUMENT_BYTES: number = 4 << 20;

@@ -8,8 +8,9 @@ import {
   PutObjectCommand,
   S3Client,
 } from "@aws-sdk/client-s3";
-import { collected, CONNECT_MS, rangeOf, resuming, SILENCE_MS, withBackoff } from "../network.js";
+import { collected, rangeOf, resuming, withBackoff } from "../network.js";
 import { type Content, joined, type Storage, type StoredObject } from "../storage.js";
+import { CONNECT_MS, SILENCE_MS } from "../timeouts.js";
 import { explained, isPassing, statusOf } from "./failures.js";
 
 export class S3Storage implements Storage {

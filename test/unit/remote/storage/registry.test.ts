@@ -1,0 +1,111 @@
+// What a real registry on one machine does not do: redirects, pages of tags, and faults.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
+import { locationOf } from "../../../../src/remote/storage/location.js";
+import { manifestFor } from "../../../../src/remote/storage/registry/artifact.js";
+import { checkedAddress } from "../../../../src/remote/storage/registry/transport.js";
+import { tempDir } from "../../../support/home.js";
+import { BASIC, blobOf, listen, useDockerConfig } from "../../../support/registry.js";
+import { listed, using } from "../../../support/storages.js";
+
+const blob = blobOf(Buffer.from("content"));
+beforeEach(() => void vi.stubEnv("DOCKER_CONFIG", tempDir()));
+
+async function serve(listener: Parameters<typeof listen>[0]) {
+  const { host, stop } = await listen(listener);
+  onTestFinished(stop);
+  return host;
+}
+
+/** `listener` sees only requests that have the password. */
+async function registry(listener: Parameters<typeof listen>[0], challenge = 'Basic realm="test"') {
+  const host = await serve((request, response) =>
+    request.headers.authorization === `Basic ${BASIC}`
+      ? listener(request, response)
+      : response.writeHead(401, { "www-authenticate": challenge }).end(),
+  );
+  useDockerConfig({ auths: { [host]: { auth: BASIC } } });
+  return `oci://${host}/team`;
+}
+
+async function bystander(status = 200, headers = {}) {
+  const seen: Array<string | undefined> = [];
+  const host = await serve((request, response) => {
+    seen.push(request.headers.authorization);
+    response.writeHead(status, headers).end(blob.bytes);
+  });
+  return { location: `http://${host}/elsewhere`, seen };
+}
+
+test("a download is followed to another server, and an upload sent to one, without the credential", async () => {
+  const { location, seen } = await bystander();
+  const remote = await registry(({ method }, response) =>
+    response.writeHead(method === "POST" ? 202 : 307, { location }).end(),
+  );
+  await using(remote, async (storage) => {
+    expect(await storage.get(blob.key, 99)).toEqual(blob.bytes);
+    await storage.put(blob.key, blob.bytes);
+  });
+  expect(seen).toEqual([undefined, undefined]);
+});
+
+test("a challenge from the server behind a redirect is not answered", async () => {
+  const { location, seen } = await bystander(401, { "www-authenticate": 'Basic realm="other"' });
+  const remote = await registry((_, response) => response.writeHead(307, { location }).end());
+  await expect(using(remote, (storage) => storage.get(blob.key, 99))).rejects.toThrow("401");
+  expect(seen).toEqual([undefined]);
+});
+
+test("a token server's redirect is not followed", async () => {
+  const other = await bystander();
+  const tokens = await bystander(307, { location: other.location });
+  const remote = await registry(() => {}, `Bearer realm="${tokens.location}",service="test"`);
+  await expect(using(remote, (storage) => storage.get(blob.key, 99))).rejects.toThrow("307");
+  expect([tokens.seen, other.seen]).toEqual([[`Basic ${BASIC}`], []]);
+});
+
+test.each([
+  ["https://a.example", "https://b.example/x", true],
+  ["https://a.example", "http://a.example/x", false],
+  ["https://a.example", "http://127.0.0.1/x", false],
+  ["https://a.example", "https://localhost/x", false],
+  ["http://127.0.0.1", "http://127.0.0.1.example/x", false],
+  ["http://127.0.0.1", "http://[::1]:9/x", true],
+  ["http://127.0.0.1", "file://localhost/x", false],
+])("whether %s may send a request on to %s: %s", (from, address, allowed) => {
+  const check = () => checkedAddress(address, new URL(from), new URL(from));
+  if (allowed) expect(check().href).toBe(address);
+  else expect(check).toThrow("not a safe place");
+});
+
+test("tags are read page by page, through a passing fault", async () => {
+  let faults = 2;
+  const remote = await registry(({ url }, response) => {
+    if (faults-- > 0) return response.writeHead(503).end();
+    if (url.includes("manifests")) return response.end(manifestFor("any", blob.bytes, []));
+    if (url.endsWith("last=a")) return response.end('{"tags":["b"]}');
+    response.writeHead(200, { link: '</v2/team/tags/list?last=a>; rel="next"' }).end('{"tags":["a"]}');
+  });
+  const objects = await using(remote, (storage) => listed(storage, "names/"));
+  expect(objects.map(({ key }) => key)).toEqual(["names/a.json", "names/b.json"]);
+});
+
+test("a server that is no registry does not pass for an empty one", async () => {
+  const host = await serve((_, response) => response.writeHead(404).end("<h1>Not found</h1>"));
+  await expect(using(`oci://${host}/team`, (storage) => listed(storage, ""))).rejects.toThrow("404");
+});
+
+test("a broken Docker configuration is named, and not quoted", async () => {
+  const remote = await registry(() => {});
+  writeFileSync(join(process.env.DOCKER_CONFIG, "config.json"), '{"auths": hunter2}');
+  const error = await using(remote, (storage) => storage.stat(blob.key)).catch((failure) => failure);
+  expect(error.message).toContain("config.json is not a valid Docker configuration");
+  expect(error.message).not.toContain("hunter2");
+});
+
+test("a registry's address has one spelling, and no tag or password", () => {
+  expect(locationOf("OCI://Host.example:5000//team/a__b/")).toBe("oci://host.example:5000/team/a__b");
+  for (const bad of ["host", "host/app:tag", "host/App", "me:hunter2@host/app", "host/../app", "host:99999/app"])
+    expect(() => locationOf(`oci://${bad}`)).toThrow(/^The remote has no valid host and repository(?!.*hunter2)/);
+});
