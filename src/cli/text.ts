@@ -1,27 +1,11 @@
 // Fits text to the terminal. What goes to a pipe or a file is never cut or wrapped, so that it can be searched.
-import bytes from "bytes";
+import { printable } from "../text.js";
+
+export { formatBytes, printable, shortDigest } from "../text.js";
 
 const GAP = "  ";
 /** A cell is cut no shorter than this. */
 const NARROWEST = 12;
-
-/** Escapes what a terminal would obey, so that names and labels stay text. */
-export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
-}
-
-/** Binary units, as msb prints them. */
-export function formatBytes(count: number | bigint | null): string {
-  if (count === null) return "-";
-  return String(bytes.format(Number(count), { decimalPlaces: 1, unitSeparator: " " })).replace(/([KMGTP])B/, "$1iB");
-}
-
-export function shortDigest(digest: string): string {
-  return digest.slice(0, "sha256:".length + 12) || "-";
-}
 
 export function terminalWidth(): number {
   return (process.stdout.isTTY && process.stdout.columns) || Infinity;
