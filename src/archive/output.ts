@@ -32,8 +32,12 @@ export interface Destination {
   readonly withSink: SinkOpener;
 }
 
-/** Checks that `output` may be written, and changes nothing yet. */
-export async function destinationFor(output: string | Writable, signal?: AbortSignal): Promise<Destination> {
+/** Checks that `output` may be written, and changes nothing yet. Only an archive is replaced, unless `replace`. */
+export async function destinationFor(
+  output: string | Writable,
+  signal?: AbortSignal,
+  { replace = false } = {},
+): Promise<Destination> {
   if (typeof output !== "string") return { isFile: false, withSink: (work) => withStreamSink(output, signal, work) };
   const stats = statSync(output, { throwIfNoEntry: false });
   if (stats?.isFIFO() || stats?.isCharacterDevice() || stats?.isSocket()) {
@@ -46,7 +50,7 @@ export async function destinationFor(output: string | Writable, signal?: AbortSi
   }
   if (stats && !stats.isFile())
     throw new InvalidArgumentError(`${output} is not a file`, "Give the archive's own name, such as out.tar.zst.");
-  if (stats && stats.size > 0 && !(await isSnapshotArchive(output))) {
+  if (stats && stats.size > 0 && !replace && !(await isSnapshotArchive(output))) {
     throw new ForeignFilesError(
       `${output} exists and is not an archive that save wrote`,
       "Choose another name, or delete it first.",

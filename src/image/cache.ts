@@ -95,7 +95,7 @@ export function pinned(reference: string, digest: string): string {
 }
 
 /** `alpine` is `docker.io/library/alpine:latest`. */
-function normalised(reference: string): string {
+export function normalised(reference: string): string {
   const [, host = "docker.io", rest = ""] = /^(?:(localhost|[^/]*[.:][^/]*)\/)?(.*)$/s.exec(reference) ?? [];
   const registry = host === "index.docker.io" ? "docker.io" : host;
   const repository = registry === "docker.io" && !rest.includes("/") ? `library/${rest}` : rest;

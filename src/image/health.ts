@@ -1,6 +1,6 @@
 // Says what is wrong with a snapshot's image. Nothing here writes.
 import type { Descriptor } from "../artifact/descriptor.js";
-import { hasCode } from "../errors.js";
+import { hasCode, ImageNotFoundError, type MsbsnapError, SnapshotIntegrityError, StorageError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { type Image, knownImages, pinned } from "./cache.js";
 import { isRestorable, sparedImages } from "./keep.js";
@@ -98,6 +98,11 @@ export class ImageHealth {
 
 export function hasSoundFiles(fault: ImageFault | null): boolean {
   return fault === null || fault.kind === "misplaced";
+}
+
+export function errorOf({ kind, problem, hint }: ImageFault): MsbsnapError {
+  if (kind === "missing") return new ImageNotFoundError(problem, hint);
+  return kind === "unreadable" ? new StorageError(problem, hint) : new SnapshotIntegrityError(problem, hint);
 }
 
 export function missingImage(home: Home, id: ImageId): ImageFault {

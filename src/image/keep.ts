@@ -63,6 +63,12 @@ export async function restoreImage(home: Home, image: Image): Promise<void> {
   await mendVmdk(home, image);
 }
 
+/** For work that is about to read the image. */
+export async function restoreSpared(home: Home, { manifestDigest }: Descriptor["image"]): Promise<void> {
+  const image = sparedImages(home).find((each) => each.manifestDigest === manifestDigest);
+  if (image) await restoreImage(home, image);
+}
+
 /** Drops the second names, except those of layers that another spared image shares. */
 export function releaseImage(home: Home, image: Image): void {
   const others = sparedImages(home).filter((other) => other.manifestDigest !== image.manifestDigest);

@@ -1,13 +1,12 @@
 // An image on its way out of the cache.
-import { ImageNotFoundError, SnapshotIntegrityError } from "../errors.js";
 import type { SourceFile, Sources } from "../disk/source-file.js";
 import type { Home } from "../msb/home.js";
 import { metadataFile } from "./cache.js";
-import { restoreImage, sparedImages } from "./keep.js";
+import { restoreSpared } from "./keep.js";
 import { vmdkFor } from "./vmdk.js";
 import { CHANGED, malformedAmong } from "./cached-file.js";
 import { rememberHash } from "./hashes.js";
-import { damagedImage, ImageHealth, type ImageId, missingImage } from "./health.js";
+import { damagedImage, errorOf, ImageHealth, type ImageId, missingImage } from "./health.js";
 
 export interface ImageSource extends SourceFile {
   /** Takes the SHA-256 of what was read. Rejects if the file had another before, and remembers a first one. */
@@ -21,16 +20,11 @@ export async function openImage(
   sources: Sources,
   { signal, verify = true }: { readonly signal?: AbortSignal; readonly verify?: boolean },
 ): Promise<Map<string, Buffer | ImageSource>> {
-  const spared = sparedImages(home).find((image) => image.manifestDigest === id.manifestDigest);
-  if (spared) await restoreImage(home, spared);
+  await restoreSpared(home, id);
   const found = new ImageHealth(home).find(id);
-  if (!found) {
-    const { problem, hint } = missingImage(home, id);
-    throw new ImageNotFoundError(problem, hint);
-  }
+  if (!found) throw errorOf(missingImage(home, id));
   const refuse = (reason: string): never => {
-    const { problem, hint } = damagedImage(id, reason);
-    throw new SnapshotIntegrityError(problem, hint);
+    throw errorOf(damagedImage(id, reason));
   };
   const { image, files } = found;
   const malformed = verify && malformedAmong(image, files);
