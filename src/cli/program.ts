@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
 import { registerCat } from "./commands/cat.js";
+import { registerCommit } from "./commands/commit.js";
 import { registerCompletion } from "./commands/completion.js";
 import { registerCreate } from "./commands/create.js";
 import { registerDiff } from "./commands/diff.js";
@@ -30,7 +31,7 @@ import { throwUsageErrors } from "./usage.js";
 const GROUPS = {
   "Make and keep snapshots:": [registerCreate, registerRename, registerPin, registerRemove, registerPrune],
   "See and check them:": [registerList, registerTree, registerInspect, registerVerify],
-  "Carry and share them:": [registerSave, registerLoad, registerPush, registerPull],
+  "Carry and share them:": [registerSave, registerLoad, registerPush, registerPull, registerCommit],
   "Look inside without booting:": [registerFiles, registerCat, registerDiff, registerFind, registerExtract],
   "Build declared environments:": [registerEnsure, registerWorkspace],
   "Other:": [registerServe, registerDoctor, registerReindex, registerCompletion],

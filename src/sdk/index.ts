@@ -85,6 +85,7 @@ export {
   type StatFileOptions,
   walkFiles,
 } from "./contents.js";
+export { commitImage, type CommitOptions, type CommitResult } from "./commit.js";
 export { findFiles, type FindOptions, type FoundFile } from "./find.js";
 export { doctor } from "./doctor.js";
 export { BootFailedError, BuildFailedError, ensure, profileStatus, readBuildLog, StateError } from "./profiles.js";
