@@ -1,5 +1,6 @@
 import { ConfigError, InvalidArgumentError } from "../errors.js";
 import { lazy } from "../lazy.js";
+import type { Config } from "../msb/config.js";
 import type { Home } from "../msb/home.js";
 import type { CloudAccount } from "../msb/runtime.js";
 import type { Backend } from "./backend.js";
@@ -35,32 +36,52 @@ export function setDefaultBackend(backend: DefaultBackend | null): void {
   }
 }
 
+/** @internal */
 export async function defaultBackend(): Promise<Backend> {
   return backendAt(await defaultHomeOrAccount());
 }
 
+/** @internal */
 export async function backendAt(where: Home | CloudAccount): Promise<Backend> {
   return "apiKey" in where
     ? (await import("./cloud/backend.js")).cloudBackend(where)
     : (await local()).localBackend(where);
 }
 
-/** By msb's rules: the program, `MSB_BACKEND`, `MSB_PROFILE`, `active_profile`, then local. A key alone selects nothing. */
+/** @internal */
 export async function defaultHomeOrAccount(): Promise<Home | CloudAccount> {
-  const choice = chosen ?? environmentChoice();
-  if (typeof choice === "object" && choice && !("profile" in choice)) {
-    return (await import("./cloud/account.js")).cloudAccount("setDefaultBackend()", choice.apiKey, choice.url);
+  const program = chosen;
+  const { home, config } = (await settings()).currentSettings();
+  const account = await chosenAccount(program, config);
+  const kinds = account ? ["cloud", "remote"] : ["local"];
+  if (config.allowed_backends?.some((kind) => kinds.includes(kind)) === false) {
+    throw new ConfigError(
+      `"allowed_backends" in msb's settings does not allow the ${kinds[0]} backend`,
+      "Choose the other with MSB_BACKEND or MSB_PROFILE.",
+    );
   }
-  const { MSB_API_KEY, MSB_API_URL, MSB_PROFILE } = process.env;
+  return account ?? home;
+}
+
+/**
+ * By msb's rules: the program, the administrator's profile, `MSB_BACKEND`, `MSB_PROFILE`, `active_profile`, then local,
+ * which is null. A key alone selects nothing.
+ */
+async function chosenAccount(program: DefaultBackend | null, config: Config): Promise<CloudAccount | null> {
+  if (typeof program === "object" && program && !("profile" in program)) {
+    return (await import("./cloud/account.js")).cloudAccount("setDefaultBackend()", program.apiKey, program.url);
+  }
+  const choice = program ?? (config.managedProfile?.trim() ? null : environmentChoice());
+  const { MSB_API_KEY, MSB_API_URL } = process.env;
   if (choice === "cloud" && MSB_API_KEY?.trim()) {
     return (await import("./cloud/account.js")).cloudAccount("MSB_API_KEY and MSB_API_URL", MSB_API_KEY, MSB_API_URL);
   }
-  const { home, config } = (await settings()).currentSettings();
-  if (choice === "local") return home;
+  if (choice === "local") return null;
   const named = typeof choice === "object" ? choice?.profile : undefined;
-  const profile = named ?? (MSB_PROFILE?.trim() || config.active_profile?.trim() || null);
+  const fromEnvironment = config.managedProfile === undefined ? process.env.MSB_PROFILE : undefined;
+  const profile = named ?? (fromEnvironment?.trim() || config.active_profile?.trim() || null);
   const account = profile === null ? null : (await import("./cloud/account.js")).profileAccount(config, profile);
-  if (account || choice === null) return account ?? home;
+  if (account || choice === null) return account;
   throw new ConfigError(
     profile === null ? "MSB_BACKEND is cloud, but there is no API key" : `Profile "${profile}" is not a cloud profile`,
     named === undefined ? "Set MSB_API_KEY, or set MSB_PROFILE to a cloud profile." : "Name one that is.",
@@ -69,6 +90,10 @@ export async function defaultHomeOrAccount(): Promise<Home | CloudAccount> {
 
 function environmentChoice(): "local" | "cloud" | null {
   const value = process.env.MSB_BACKEND?.trim().toLowerCase() || null;
+  if (value === "remote") return "cloud";
   if (value === null || value === "local" || value === "cloud") return value;
-  throw new ConfigError(`MSB_BACKEND is "${process.env.MSB_BACKEND}"`, "Set it to local or cloud, or unset it.");
+  throw new ConfigError(
+    `MSB_BACKEND is "${process.env.MSB_BACKEND}"`,
+    "Set it to local, cloud or remote, or unset it.",
+  );
 }

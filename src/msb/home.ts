@@ -1,7 +1,8 @@
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { registerHome } from "../os/owner.js";
-import { type Config, readConfig } from "./config.js";
+import { absolutePath, type Config, readConfig } from "./config.js";
+
+export { absolutePath };
 
 /** Where msb keeps things. Every path is absolute. */
 export interface Home {
@@ -15,11 +16,9 @@ export interface Home {
 
 /** The home and the settings that msb itself would use now. */
 export function currentSettings(): { home: Home; config: Config } {
-  const defaultRoot = absolutePath(process.env.MSB_HOME || "~/.microsandbox");
-  const config = readConfig(process.env.MSB_CONFIG_PATH || join(defaultRoot, "config.json"));
-  const root = absolutePath(config.home ?? defaultRoot);
-  const folder = (name: "snapshots" | "sandboxes" | "cache"): string =>
-    absolutePath(config.paths?.[name] ?? join(root, name));
+  const config = readConfig(configFile());
+  const root = config.home ?? defaultRoot();
+  const folder = (name: "snapshots" | "sandboxes" | "cache"): string => config.paths?.[name] ?? join(root, name);
   const home = {
     root,
     snapshots: folder("snapshots"),
@@ -31,6 +30,10 @@ export function currentSettings(): { home: Home; config: Config } {
   return { home, config };
 }
 
-export function absolutePath(path: string): string {
-  return resolve(path.replace(/^~(?=\/|$)/, homedir));
+export function configFile(): string {
+  return absolutePath(process.env.MSB_CONFIG_PATH || join(defaultRoot(), "config.json"));
+}
+
+function defaultRoot(): string {
+  return absolutePath(process.env.MSB_HOME || "~/.microsandbox");
 }

@@ -5,8 +5,11 @@ import type { CloudAccount } from "../../msb/runtime.js";
 
 const HOSTED_URL = "https://api.microsandbox.dev";
 
+/** msb 0.8 writes `kind` and "remote" for `backend` and "cloud", and reads both. */
+const Kind = v.optional(v.picklist(["local", "cloud", "remote"]));
 const Profile = v.object({
-  backend: v.picklist(["local", "cloud"]),
+  backend: Kind,
+  kind: Kind,
   url: v.nullish(v.string()),
   api_key_ref: v.nullish(v.string()),
 });
@@ -36,13 +39,15 @@ export function profileAccount({ profiles }: Config, name: string): CloudAccount
     throw new ConfigError(`There is no ${origin}`, 'Add it to "profiles", or correct MSB_PROFILE or "active_profile".');
   }
   const profile = profiles[name];
-  if (!v.is(Profile, profile)) {
+  if (!v.is(Profile, profile) || !profile.kind === !profile.backend) {
     throw new ConfigError(
       `The ${origin} is not valid`,
-      'It needs "backend", which is "local" or "cloud", and may have "url" and "api_key_ref" as text.',
+      'It needs either "kind" or "backend", which is "local", "remote" or "cloud", and may have "url" and "api_key_ref" as text.',
     );
   }
-  return profile.backend === "local" ? null : cloudAccount(origin, apiKeyOf(origin, profile.api_key_ref), profile.url);
+  return (profile.kind ?? profile.backend) === "local"
+    ? null
+    : cloudAccount(origin, apiKeyOf(origin, profile.api_key_ref), profile.url);
 }
 
 function apiKeyOf(origin: string, reference: string | null | undefined): string {

@@ -12,6 +12,9 @@ const SECRET = "s3cret";
 const profiles = {
   work: { backend: "cloud", url: "http://127.0.0.1:1/api/", api_key_ref: "env:WORK_KEY" },
   hosted: { backend: "cloud", api_key_ref: "inline: inline-key " },
+  later: { kind: "remote", url: "http://127.0.0.1:1/api/", api_key_ref: "env:WORK_KEY" },
+  desk: { kind: "local" },
+  kindless: {},
   laptop: { backend: "local" },
   keyring: { backend: "cloud", api_key_ref: "keyring:msb:work" },
   bare: { backend: "cloud", api_key_ref: SECRET },
@@ -37,6 +40,7 @@ test.each([
   [{ MSB_API_KEY: "key", MSB_API_URL: "http://127.0.0.1:1" }, undefined],
   [{ MSB_BACKEND: "local", MSB_PROFILE: "work" }, "work"],
   [{ MSB_PROFILE: "laptop" }, "work"],
+  [{ MSB_PROFILE: "desk" }, "work"],
   [{ MSB_BACKEND: "", MSB_PROFILE: " " }, undefined],
 ])("%j with active profile %s is local", async (env, active) => {
   expect(await placeWith(env, active)).toMatchObject({ root: currentHome() });
@@ -48,6 +52,7 @@ test.each([
   [{ MSB_BACKEND: "cloud", MSB_PROFILE: "work" }, undefined, WORK],
   [{ MSB_PROFILE: "work" }, "laptop", WORK],
   [{}, "work", WORK],
+  [{ MSB_BACKEND: "remote" }, "later", WORK],
   // A profile's key must not follow the environment's URL.
   [{ MSB_API_URL: WORK.url, MSB_API_KEY: "key" }, "hosted", { url: HOSTED, apiKey: "inline-key" }],
 ])("%j with active profile %s is the cloud", async (env, active, account) => {
@@ -66,7 +71,7 @@ test("the program's choice comes first, until it is taken back", async () => {
 });
 
 test.each([
-  [{ MSB_BACKEND: "remote" }, /MSB_BACKEND is "remote"/],
+  [{ MSB_BACKEND: "edge" }, /MSB_BACKEND is "edge"/],
   [{ MSB_BACKEND: "cloud" }, /no API key/],
   [{ MSB_BACKEND: "cloud", MSB_PROFILE: "laptop" }, /not a cloud profile/],
   [{ MSB_PROFILE: "constructor" }, /no profile "constructor"/],
@@ -74,6 +79,7 @@ test.each([
   [{ MSB_PROFILE: "keyring" }, /is in a keyring/],
   [{ MSB_PROFILE: "bare" }, /no known prefix/],
   [{ MSB_PROFILE: "keyless" }, /missing/],
+  [{ MSB_PROFILE: "kindless" }, /not valid/],
   [{ MSB_PROFILE: "odd" }, /not valid/],
   [{ MSB_BACKEND: "cloud", MSB_API_KEY: `${SECRET}\nmore` }, /API key/],
   [{ MSB_BACKEND: "cloud", MSB_API_KEY: "key", MSB_API_URL: `http://me:${SECRET}@127.0.0.1` }, /API URL/],
@@ -89,3 +95,10 @@ test.each([["cloud"], [undefined], [{ kind: "cloud" }], [{ kind: "cloud", apiKey
   "setDefaultBackend(%j) is refused",
   (backend) => expect(() => setDefaultBackend(backend)).toThrow(InvalidArgumentError),
 );
+
+test("a backend that the settings do not allow is refused, and the other is not taken instead", async () => {
+  writeFileSync(join(currentHome(), "config.json"), JSON.stringify({ profiles, allowed_backends: ["cloud"] }));
+  await expect(defaultHomeOrAccount()).rejects.toThrow("does not allow the local backend");
+  vi.stubEnv("MSB_PROFILE", "later");
+  expect(await defaultHomeOrAccount()).toEqual(WORK);
+});
