@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import { createClient } from "@redis/client";
 import { ConfigError } from "../../../errors.js";
 import { untilAborted } from "../../../abort.js";
@@ -61,6 +62,10 @@ export class Redis {
 
 // oxlint-disable-next-line typescript/explicit-function-return-type -- the client's type has no short name
 function newClient(url: string) {
+  const { protocol, hostname } = new URL(url);
+  // Node sends no server name unless it is given one, and hosted Redis finds the database by it. An address is no name.
+  const named = protocol === "rediss:" && !isIP(hostname.replace(/^\[|\]$/g, ""));
+  const socket = { reconnectStrategy: false as const, ...(named && { tls: true as const, servername: hostname }) };
   // Each failure also reaches the command that it affects.
-  return createClient({ url, RESP: 2, socket: { reconnectStrategy: false } }).on("error", () => {});
+  return createClient({ url, RESP: 2, socket }).on("error", () => {});
 }
