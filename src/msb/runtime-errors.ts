@@ -1,6 +1,6 @@
 import { MsbsnapError } from "../errors.js";
 
-/** The `microsandbox` package, which boots sandboxes, is not installed or cannot be loaded. */
+/** There is no `msb` that fits the home, for a build, or no `microsandbox` package that loads, for `Sandbox`. */
 export class RuntimeMissingError extends MsbsnapError {
   readonly code = "runtime_missing";
 }

@@ -11,6 +11,7 @@ import {
   SnapshotAlreadyExistsError,
   SnapshotIntegrityError,
   SnapshotNotFoundError,
+  UnsupportedError,
 } from "../errors.js";
 import type { Home } from "./home.js";
 import { RuntimeMissingError } from "./runtime-errors.js";
@@ -27,12 +28,9 @@ let loaded: Runtime | undefined;
 let aim: { kind: "local" | "cloud"; where: Home | CloudAccount } | undefined;
 
 /** Looks beside msbsnap and then, for a CLI installed elsewhere, in the current project. */
-export function loadRuntime(): Runtime {
-  if (loaded) return loaded;
-  const requireHere = createRequire(import.meta.filename);
-  let entry: string;
+export function packageEntry(): string {
   try {
-    entry = requireHere.resolve("microsandbox", { paths: [import.meta.dirname, process.cwd()] });
+    return createRequire(import.meta.filename).resolve("microsandbox", { paths: [import.meta.dirname, process.cwd()] });
   } catch (cause) {
     if (!hasCode(cause, "MODULE_NOT_FOUND")) throw cause;
     throw new RuntimeMissingError(
@@ -41,8 +39,22 @@ export function loadRuntime(): Runtime {
       { cause },
     );
   }
+}
+
+export function loadRuntime(): Runtime {
+  if (loaded) return loaded;
+  const runtime = requirePackage(packageEntry());
+  // Without this call, nothing keeps the package and msbsnap on one backend.
+  if (typeof runtime.setDefaultBackend === "function") return (loaded = runtime);
+  throw new UnsupportedError(
+    "msbsnap's Sandbox works with microsandbox 0.6 and 0.7, and the installed package is of 0.8 or later",
+    'Import Sandbox from "microsandbox" and give it `snap.reference`. Snapshot and ensure() need no package.',
+  );
+}
+
+function requirePackage(entry: string): Runtime {
   try {
-    return (loaded = requireHere(entry) as Runtime);
+    return createRequire(entry)(entry) as Runtime;
   } catch (cause) {
     throw new RuntimeMissingError(
       `${entry} cannot be loaded: ${String(cause).split(/\.?\n|\. /)[0]}`,

@@ -56,7 +56,7 @@ export function sandboxBuilder(name: string): SandboxBuilder {
             "Leave out image(): a snapshot brings its own.",
           );
         }
-        if (!bootFrom || backend.kind === "cloud") throw cannotBoot(name, backend);
+        if (!bootFrom || backend.kind === "cloud") throw cannotBoot(name, snapshot, backend);
         // An existing sandbox keeps its own disk, and its snapshot may be long gone.
         if (key === "connectOrCreate" && (await exists(statics, name))) return original();
         const { digest, path } = await bootable(snapshot);
@@ -70,13 +70,15 @@ export function sandboxBuilder(name: string): SandboxBuilder {
   return builder as SandboxBuilder;
 }
 
-function cannotBoot(name: string, backend: Backend): UnsupportedError {
+function cannotBoot(name: string, ref: SnapshotRef, backend: Backend): UnsupportedError {
+  const reference = JSON.stringify(typeof ref === "string" ? ref : ref.reference);
   return new UnsupportedError(
     backend.kind === "cloud"
       ? "fromSnapshot() cannot boot a sandbox in the cloud"
       : "The installed microsandbox package has no fromSnapshot()",
-    "With the Sandbox of microsandbox 0.7 or later, call " +
-      `\`Sandbox.restore(snap.reference).name(${JSON.stringify(name)}).restore()\`.`,
+    `Get the snapshot from msbsnap, \`const snap = await Snapshot.open(${reference})\`. Then, with the Sandbox of ` +
+      `microsandbox 0.7 itself, call \`Sandbox.restore(snap.reference).name(${JSON.stringify(name)}).restore()\`. ` +
+      "That builder has cpus(), memory(), user(), volume() and port(), but no env(), workdir() or label().",
   );
 }
 

@@ -1,13 +1,12 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import Module from "node:module";
 import { join } from "node:path";
 import { currentHome, ROOT, tempDir } from "./home.js";
 
 export const FAKE_IMAGE = "localhost/fake:test";
 
 /**
- * Makes this process and its children find a stand-in for the `microsandbox` package, so that a whole `ensure` runs with
+ * Makes this process and its children find a stand-in for the `msb` program, so that a whole `ensure` runs with
  * no VM. Call it before each test. Postinstall commands and setup scripts run ON THIS MACHINE, in a temporary folder;
  * packages are only noted. A Workspace needs git and mkfs.ext4, and gets a real file system.
  *
@@ -15,8 +14,7 @@ export const FAKE_IMAGE = "localhost/fake:test";
  * make those calls fail. A pull copies the image cache of the home FAKE_BUILDER_REGISTRY.
  */
 export function useFakeBuilder() {
-  process.env.NODE_PATH = join(ROOT, "test/support/fake-runtime");
-  Module._initPaths();
+  process.env.MSB_PATH = join(ROOT, "test/support/fake-runtime/msb.cjs");
   const file = (process.env.FAKE_BUILDER_EVENTS = join(tempDir(), "events"));
   writeFileSync(file, "");
   cacheFakeImage();

@@ -9,7 +9,7 @@ import type { BaseImage, Stage } from "../spec/stage.js";
 import type { EnsureOptions } from "../types.js";
 import { withBuilder } from "./builder.js";
 import { Guest, INPUT_MOUNT } from "./guest.js";
-import { BuildLog } from "./log.js";
+import { BuildLog, StepProblem } from "./log.js";
 import { profileSteps } from "./profile-steps.js";
 import { workspaceSteps } from "./workspace-steps.js";
 
@@ -46,7 +46,7 @@ export function buildStage(
       const versions = await steps.run(log, guest, builder.inputs);
       await log.step("stop", async (step) => {
         await guest.run(step, { script: FINISH, root: true });
-        await sandbox.stop();
+        await sandbox.stop().catch((error: Error) => Promise.reject(new StepProblem(`failed: ${error.message}`)));
       });
 
       await log.write(["==> capture"]);

@@ -4,7 +4,6 @@ import { join } from "node:path";
 import type { SnapshotRecord } from "../../backend/backend.js";
 import { makeFolders } from "../../os/durable.js";
 import { tryLock, withLock } from "../../os/lock.js";
-import { MsbsnapError } from "../../errors.js";
 import type { Home } from "../../msb/home.js";
 import { type Driver, driverFor, type RunningSandbox } from "../../msb/driver.js";
 import { BootFailedError } from "../errors.js";
@@ -13,8 +12,6 @@ import type { Request } from "../request.js";
 import { hashOf } from "../spec/stage.js";
 import type { EnsureOptions, PullPolicy } from "../types.js";
 import { INPUT_MOUNT } from "./guest.js";
-
-const BUILDER_LABEL = "msbsnap.builder";
 
 /** A sandbox that exists for one build. */
 export interface Builder {
@@ -31,7 +28,7 @@ export async function withBuilder<Result>(
   work: (builder: Builder) => Promise<Result>,
 ): Promise<Result> {
   const { home, plan, settings } = request;
-  const driver = driverFor(home);
+  const driver = await driverFor(home);
   await makeFolders(buildersFolder(home));
   await removeAbandoned(driver, home);
 
@@ -44,12 +41,10 @@ export async function withBuilder<Result>(
         ...settings,
         from: parent ? { snapshot: parent.reference } : plan,
         pullPolicy,
-        label: [BUILDER_LABEL, String(process.pid)],
         network: plan.network,
         mount: { host: inputs, guest: INPUT_MOUNT },
       })
       .catch((cause: Error) => {
-        if (cause instanceof MsbsnapError) throw cause;
         const hint = `Check that \`msb run ${plan.image}\` works here, and SANDBOX_VCPUS.`;
         throw new BootFailedError(`The builder could not start ${plan.image}: ${cause.message}`, hint, { cause });
       });
@@ -63,7 +58,7 @@ export async function withBuilder<Result>(
   }
 }
 
-/** The package pulls only for a sandbox that it starts. `needed` is asked once no one else is pulling this image. */
+/** A boot follows the pull policy, which `msb pull` has no option for. `needed` is asked under the image's lock. */
 export function pullImage(request: Request, needed: () => boolean, { signal, onLog }: EnsureOptions): Promise<void> {
   const { home, plan } = request;
   const pull = async (): Promise<void> => {

@@ -54,19 +54,23 @@ export class Guest {
   private async execute({ script, args = [], root }: GuestCommand, step: Step): Promise<void> {
     const mark = randomUUID();
     const words = ["-c", WRAPPER, "sh", mark, script, "sh", ...args];
-    const output = this.sandbox.run(words, { ...UNATTENDED, ...this.env }, root)[Symbol.asyncIterator]();
     const split = lineSplitter();
-    for (let next; !(next = await output.next().catch(lost)).done && !step.signal.aborted;) {
-      const lines = split(next.value);
+    for await (const chunk of orLost(this.sandbox.run(words, { ...UNATTENDED, ...this.env }, root))) {
+      if (step.signal.aborted) break;
+      const lines = split(chunk);
       const end = lines.find((line) => line.startsWith(mark));
       await step.say(lines.filter((line) => line !== end));
       if (end === `${mark} 0`) return;
       if (end) throw new StepProblem(`exited with status${end.slice(mark.length)}`);
     }
-    throw new StepProblem("did not run to its end: the sandbox stopped, or the image has no sh");
+    throw new StepProblem("did not run to its end: the sandbox stopped");
   }
 }
 
-function lost(error: Error): never {
-  throw new StepProblem(`lost the sandbox: ${error.message}`);
+async function* orLost(output: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  try {
+    yield* output;
+  } catch (error) {
+    throw new StepProblem(`did not run to its end: ${(error as Error).message}`);
+  }
 }

@@ -141,6 +141,11 @@ describe("in a user's project", () => {
     expect(await boot(files)).toMatch(/^unsupported .*Sandbox\.restore\(snap\.reference\)\.name\("w"\)\.restore\(\)/);
   });
 
+  test("a package with no backend setter, as from 0.8 on, is refused by name", async () => {
+    const files = { "node_modules/microsandbox/index.js": "exports.Sandbox = exports.LocalContext = class {};" };
+    expect(await boot(files)).toMatch(/^unsupported .*0\.8 or later\. Import Sandbox from "microsandbox"/);
+  });
+
   test("a strict program compiles without the package, and gets its real types with it", async () => {
     const good = `import { Sandbox, Snapshot, SnapshotHandle } from "msbsnap";
       import type { SaveOpts, SnapshotScope, SnapshotVerifyReport } from "msbsnap";

@@ -86,7 +86,7 @@ describe("finding and building", () => {
     const postinstall = [{ ...shell('test "$A" = "b c"'), sudo: true }, { cmd: "true" }];
     await ensure(writeProfile({ dependencies, postinstall, diskMiB: 512, env: { A: "b c" } }));
     expect(fake.boots()).toMatchObject([
-      { image: FAKE_IMAGE, cpus: 3, memory: 6144, rootDisk: 512, disableNetwork: true, pullPolicy: "never" },
+      { image: FAKE_IMAGE, cpus: "3", memory: "6144M", "root-disk": "512M", "no-net": true, pull: "never" },
     ]);
     const steps = fake.commands().filter(({ script }) => /install|exec/.test(script));
     expect(steps.map(({ args, user }) => [args[0], user])).toEqual([
@@ -178,7 +178,7 @@ describe("finding and building", () => {
     expect((await ensure(file)).outcome).toBe("cache_hit");
     writeProfile({ ...npm("1.3.0"), pullPolicy: "always" }, file);
     expect((await ensure(file)).changes).toEqual([expect.stringMatching(/^changed image/)]);
-    expect(fake.boots().map(({ pullPolicy }) => pullPolicy)).toEqual(["if-missing", "never", "always", "never"]);
+    expect(fake.boots().map(({ pull }) => pull)).toEqual(["if-missing", "never", "always", "never"]);
     expect(leftovers()).toEqual([]);
   });
 

@@ -85,7 +85,7 @@ test("builds a profile with apt and npm, then a Workspace on it, and the result 
   }
 });
 
-test("a killed builder's sandbox is removed by the next build, and a failed step captures nothing", async () => {
+test("a killed builder's sandbox stops, is removed by the next build, and a failed step captures nothing", async () => {
   const before = snapshots();
   const { child, done } = start(process.execPath, [
     BIN,
@@ -97,7 +97,9 @@ test("a killed builder's sandbox is removed by the next build, and a failed step
   await vi.waitUntil(() => log.includes("42-up") || child.exitCode !== null, { timeout: 600_000, interval: 500 });
   child.kill("SIGKILL");
   expect((await done).signal).toBe("SIGKILL");
-  expect(await sandboxes()).toHaveLength(1);
+  await expect
+    .poll(sandboxes, { timeout: 60_000, interval: 500 })
+    .toMatchObject([{ status: expect.not.stringMatching(/running|draining/) }]);
 
   await expect(ensure(profile({ dependencies: [{ type: "system", package: "greet.r" }] }))).rejects.toMatchObject({
     step: "install system packages",
