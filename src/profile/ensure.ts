@@ -2,16 +2,20 @@ import type { Backend, SnapshotRecord } from "../backend/backend.js";
 import { SnapshotNotFoundError } from "../errors.js";
 import { type History, readHistory, recordCurrent } from "./cache/history.js";
 import { baseImage } from "./build/image.js";
-import { entryOf, factsOf } from "./cache/labels.js";
+import { factsOf, summaryOf } from "./cache/labels.js";
 import { isPlainImage, readRequest, type Request, stagesOf, withResolver } from "./request.js";
 import { type Job, type Resolution, resolveStage } from "./cache/resolve.js";
 import { differences, type Stage } from "./spec/stage.js";
 import type { EnsureOptions, EnsureResult, ProfileSource } from "./types.js";
-import type { WorkspaceSnapshot } from "../workspace/types.js";
+import { type Watch, watched } from "./watch.js";
 
 export async function ensure(backend: Backend, source: ProfileSource, options: EnsureOptions): Promise<EnsureResult> {
   options.signal?.throwIfAborted();
   const request = await readRequest(backend, source, options);
+  return watched(request, options, (watch) => resolveStages(request, watch));
+}
+
+async function resolveStages(request: Request, { options, onImage, onStale }: Watch): Promise<EnsureResult> {
   let result: EnsureResult = {
     outcome: "no_profile",
     reason: null,
@@ -31,6 +35,7 @@ export async function ensure(backend: Backend, source: ProfileSource, options: E
 
   return withResolver(request, async (resolver) => {
     const image = await baseImage(request, options);
+    onImage(image.digest);
     const stages = stagesOf(request, image);
     let parent: SnapshotRecord | null = null;
     for (const stage of stages) {
@@ -43,6 +48,7 @@ export async function ensure(backend: Backend, source: ProfileSource, options: E
       let resolution: Resolution;
       do resolution = await resolveStage(resolver, job, { ...options, force });
       while (!(await makeCurrent(request, stage, resolution.snapshot, options.signal)));
+      if (resolution.refreshError) onStale(resolution.refreshError);
       result = resultOf(stage, resolution, before, result);
       parent = resolution.snapshot;
     }
@@ -70,7 +76,9 @@ async function makeCurrent(
     if (!(await isStillThere(backend, snapshot))) return false;
     await recordCurrent(home, stage, digest, factsOf(snapshot).versions);
     if (outdated)
-      await (await import("../workspace/workspaces.js")).recordSnapshot(home, outdated, summaryOf(stage, snapshot));
+      await (
+        await import("../workspace/workspaces.js")
+      ).recordSnapshot(home, outdated, summaryOf(stage.hash, snapshot));
     return true;
   });
 }
@@ -80,11 +88,6 @@ function isStillThere(backend: Backend, snapshot: SnapshotRecord): Promise<boole
     () => true,
     (error: unknown) => (error instanceof SnapshotNotFoundError ? false : Promise.reject(error)),
   );
-}
-
-function summaryOf(stage: Stage, snapshot: SnapshotRecord): WorkspaceSnapshot {
-  const { name, digest, builtAt } = entryOf(snapshot);
-  return { profileHash: stage.hash, name, digest, builtAt, buildDurationMs: factsOf(snapshot).buildDurationMs };
 }
 
 /** Adds a stage to the result of the one `below`. */
@@ -98,13 +101,13 @@ function resultOf(
   const updates = before && need?.reason === "floating_stale" ? differences(before.versions, versions) : [];
   return {
     ...below,
-    ...summaryOf(stage, snapshot),
+    ...summaryOf(stage.hash, snapshot),
     outcome,
     reason: need?.reason ?? null,
     changes: [...(need?.changes ?? []), ...updates],
     path: snapshot.reference,
     versions: { ...below.versions, ...versions },
     floating: [...below.floating, ...stage.floating],
-    refreshError: refreshError ?? below.refreshError,
+    refreshError: refreshError?.message ?? below.refreshError,
   };
 }

@@ -10,5 +10,8 @@ export const historyFolder = (home: Home): string => join(home.state, "profiles/
 /** What the builds now running copy into their sandboxes. */
 export const buildersFolder = (home: Home): string => join(home.state, "profiles/builders");
 
+/** The last builds of one Workspace or profile, by recipe. */
+export const attemptsFolder = (home: Home, owner: string): string => join(home.state, "profiles/attempts", owner);
+
 export const buildFile = (home: Home, hash: string, kind: "entry" | "failure" | "lock" | "holder" | "log"): string =>
   join(home.state, "profiles/builds", `${hash}.${kind}`);

@@ -20,14 +20,21 @@ export interface Request {
 }
 
 export async function readRequest(backend: Backend, source: ProfileSource, options: StatusOptions): Promise<Request> {
+  const request = await requestFor(backend, source, null, options.remote);
+  if (options.workspace === undefined) return request;
+  const { getWorkspace } = await import("../workspace/workspaces.js");
+  return { ...request, workspace: await getWorkspace(request.home, options.workspace) };
+}
+
+export async function requestFor(
+  backend: Backend,
+  source: ProfileSource,
+  workspace: WorkspaceRecord | null,
+  remote: string | undefined,
+): Promise<Request> {
   const home = await backend.home("ensure");
   const settings = readSettings();
-  const plan = await loadProfile(source);
-  const workspace =
-    options.workspace === undefined
-      ? null
-      : await (await import("../workspace/workspaces.js")).getWorkspace(home, options.workspace);
-  return { backend, home, plan, workspace, settings, remote: options.remote };
+  return { backend, home, plan: await loadProfile(source), workspace, settings, remote };
 }
 
 export function isPlainImage({ plan, workspace }: Request): boolean {

@@ -1,4 +1,5 @@
 import type { OperationOptions } from "../progress.js";
+import type { WorkspaceRecord, WorkspaceSnapshot } from "../workspace/types.js";
 
 export type Dependency =
   | { readonly type: "npm"; readonly package: string; readonly version?: string }
@@ -111,4 +112,43 @@ export interface ProfileStatus {
   /** The snapshot of these very inputs, fresh or not. */
   readonly digest: string | null;
   readonly floating: readonly string[];
+}
+
+export interface BuildStateOptions extends StatusOptions {
+  /** Also read the build's log. */
+  readonly log?: boolean;
+}
+
+/** An error as plain data. */
+export interface BuildProblem {
+  readonly code: string;
+  readonly message: string;
+  readonly problem: string;
+  readonly hint: string;
+}
+
+/** One call of `ensure` in this home that pulled, waited, built or failed. */
+export interface BuildRecord {
+  readonly id: string;
+  /** It is `interrupted` if its process died. */
+  readonly state: "running" | "succeeded" | "failed" | "cancelled" | "interrupted";
+  readonly startedAt: string;
+  readonly finishedAt: string | null;
+  readonly error: BuildProblem | null;
+  /** False if the profile, the Workspace or the image is no longer what this build used. */
+  readonly current: boolean;
+  /** The last mebibyte, of both stages. Null unless it was asked for. */
+  readonly log: string | null;
+}
+
+/** A profile or a Workspace as it is now. */
+export interface BuildState {
+  readonly workspace: WorkspaceRecord | null;
+  readonly status: ProfileStatus | null;
+  /** Why there is no `status`: a missing or wrong profile, a damaged snapshot, or a fleet that does not answer. */
+  readonly error: BuildProblem | null;
+  /** The snapshot that `status.digest` names, if this home has it. */
+  readonly snapshot: WorkspaceSnapshot | null;
+  /** A running build, or else the last of this very recipe, or else the last of any. */
+  readonly build: BuildRecord | null;
 }

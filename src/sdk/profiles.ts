@@ -1,4 +1,12 @@
-import type { EnsureOptions, EnsureResult, ProfileSource, ProfileStatus, StatusOptions } from "../profile/types.js";
+import type {
+  BuildState,
+  BuildStateOptions,
+  EnsureOptions,
+  EnsureResult,
+  ProfileSource,
+  ProfileStatus,
+  StatusOptions,
+} from "../profile/types.js";
 import { checkOptions, type OptionKinds } from "./options.js";
 import { withBackend } from "./target.js";
 
@@ -30,6 +38,17 @@ export function profileStatus(
   return withBackend(async (backend) => {
     checkOptions(options, STATUS_OPTIONS);
     return (await import("../profile/status.js")).status(backend, profile, options);
+  });
+}
+
+/** One consistent view of a profile or a Workspace as it is now: its status, its snapshot, and its running or last build. */
+export function buildState(
+  profile: ProfileSource = DEFAULT_PROFILE,
+  options: BuildStateOptions = {},
+): Promise<BuildState> {
+  return withBackend(async (backend) => {
+    checkOptions(options, { ...STATUS_OPTIONS, log: "flag" });
+    return (await import("../profile/state.js")).buildState(backend, profile, options);
   });
 }
 

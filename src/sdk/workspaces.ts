@@ -56,11 +56,15 @@ export class Workspace {
     return withDatabase((database, home) => database.removeWorkspace(home, nameOrId, options));
   }
 
-  /** The first mebibyte of each checkout's `AGENTS.md`, from the recorded snapshot. Empty while there is none. */
-  static async instructions(nameOrId: string): Promise<AgentInstructions[]> {
+  /** The first mebibyte of each checkout's `AGENTS.md`, from the recorded snapshot or the one with that digest. Empty if there is none. */
+  static async instructions(
+    nameOrId: string,
+    options: { readonly snapshot?: string } = {},
+  ): Promise<AgentInstructions[]> {
     checkCall(nameOrId);
+    checkOptions(options, { snapshot: "text" });
     return withHome("workspace", async (home) =>
-      (await import("../workspace/instructions.js")).readInstructions(home, nameOrId),
+      (await import("../workspace/instructions.js")).readInstructions(home, nameOrId, options.snapshot),
     );
   }
 }

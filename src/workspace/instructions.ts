@@ -9,15 +9,16 @@ import { type AgentInstructions, WORKSPACE_ROOT } from "./types.js";
 const MAX_BYTES = 1024 * 1024;
 
 /** Read from the snapshot, since the build may have run on another host, and its script may have written the file. */
-export async function readInstructions(home: Home, nameOrId: string): Promise<AgentInstructions[]> {
+export async function readInstructions(home: Home, nameOrId: string, digest?: string): Promise<AgentInstructions[]> {
   const { repos, snapshot } = await getWorkspace(home, nameOrId);
-  if (!snapshot) return [];
-  return withGuest(home, snapshot.digest, undefined, async (guest) => {
+  digest ??= snapshot?.digest;
+  if (!digest) return [];
+  return withGuest(home, digest, undefined, async (guest) => {
     const found: AgentInstructions[] = [];
     for (const { checkoutPath } of repos) {
       const directory = `${WORKSPACE_ROOT}/${checkoutPath}`;
-      const text = await readText(guest, `${directory}/AGENTS.md`);
-      if (text !== null) found.push({ directory, text });
+      const content = await readText(guest, `${directory}/AGENTS.md`);
+      if (content) found.push({ directory, ...content });
     }
     return found;
   }).catch((error: unknown) => {
@@ -27,12 +28,14 @@ export async function readInstructions(home: Home, nameOrId: string): Promise<Ag
 }
 
 /** Null if the path does not lead to a regular file. */
-async function readText(guest: Guest, path: string): Promise<string | null> {
+async function readText(guest: Guest, path: string): Promise<Omit<AgentInstructions, "directory"> | null> {
   try {
     const file = await openFile(guest, path);
     const bytes = Buffer.alloc(Math.min(file.size, MAX_BYTES));
     await file.read(bytes, 0);
-    return new TextDecoder().decode(bytes);
+    const truncated = file.size > bytes.length;
+    // As a stream, so that a character that was cut in two is left out.
+    return { text: new TextDecoder().decode(bytes, { stream: truncated }), truncated };
   } catch (error) {
     if (error instanceof FileNotFoundError || error instanceof InvalidArgumentError) return null;
     throw error;

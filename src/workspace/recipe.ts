@@ -99,7 +99,12 @@ export type CheckedRecipe = Pick<WorkspaceRecord, "name" | "repos" | "setupScrip
 export function checkRecipe(recipe: unknown): CheckedRecipe {
   return orRefuse(
     () => validated(RecipeSchema, recipe),
-    (reason) => new InvalidWorkspaceError(`The Workspace is not valid: ${reason}`, "Correct it and try again."),
+    (detail) => {
+      const issue = v.safeParse(RecipeSchema, recipe, { abortEarly: true }).issues?.[0] as v.GenericIssue;
+      const ofKey = issue.input === undefined ? "it is missing" : "a recipe has no such field";
+      const reason = issue.path?.at(-1)?.origin === "key" ? ofKey : issue.message.slice(0, 300);
+      return new InvalidWorkspaceError(v.getDotPath(issue), reason, detail);
+    },
   );
 }
 

@@ -52,4 +52,6 @@ export interface AgentInstructions {
   /** The checkout's absolute path in the sandbox. */
   readonly directory: string;
   readonly text: string;
+  /** The file is longer than `text`, which is its first mebibyte. */
+  readonly truncated: boolean;
 }

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import type { Database } from "../os/sqlite.js";
 import type { Home } from "../msb/home.js";
 import { StaleRevisionError, WorkspaceNameTakenError, WorkspaceNotFoundError } from "./errors.js";
-import { workspacesDatabase } from "../profile/paths.js";
+import { attemptsFolder, workspacesDatabase } from "../profile/paths.js";
 import { workspaceContent } from "../profile/spec/stage.js";
 import { transact } from "./database.js";
 import { checkRecipe } from "./recipe.js";
@@ -44,12 +45,19 @@ export async function updateWorkspace(
   });
 }
 
-export function removeWorkspace(home: Home, nameOrId: string, options: RevisionOptions): Promise<WorkspaceRecord> {
-  return transact(workspacesDatabase(home), (database) => {
+export async function removeWorkspace(
+  home: Home,
+  nameOrId: string,
+  options: RevisionOptions,
+): Promise<WorkspaceRecord> {
+  const removed = await transact(workspacesDatabase(home), (database) => {
     const workspace = expected(database, nameOrId, options);
     database.prepare("DELETE FROM workspace WHERE id = ?").run(workspace.id);
     return workspace;
   });
+  // A build that is still running may write there meanwhile, which is no reason to report that nothing was removed.
+  await rm(attemptsFolder(home, removed.id), { recursive: true, force: true }).catch(() => {});
+  return removed;
 }
 
 /** Does nothing if the Workspace was removed, or given other contents, since `built` was read. */

@@ -21,7 +21,9 @@ export function registerWorkspaceShow(parent: Command): void {
         ...snapshotRows(workspace.snapshot),
       ]),
       ...(workspace.setupScript ? section("Setup script:", workspace.setupScript) : []),
-      ...instructions.flatMap(({ directory, text }) => section(`AGENTS.md of ${directory}:`, text)),
+      ...instructions.flatMap(({ directory, text, truncated }) =>
+        section(`AGENTS.md of ${directory}${truncated ? " (cut at 1 MiB)" : ""}:`, text),
+      ),
     ]);
   });
 }

@@ -1,6 +1,8 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
+import pidtree from "pidtree";
+import { untilAborted } from "../../abort.js";
 import { hasCode } from "../../errors.js";
 import { lineSplitter, type Step, StepProblem } from "./log.js";
 
@@ -51,13 +53,13 @@ export function gitIn(folder: string, step: Step): Git {
 }
 
 async function run(scope: keyof Git, args: string[], cwd: string, step: Step): Promise<string> {
+  step.signal.throwIfAborted();
   const [dropped, added] = SCOPES[scope];
   const inherited = Object.entries(process.env).filter(([name]) => !dropped.test(name));
   const child = spawn("git", [...SETTINGS, ...args], {
     cwd,
     env: { ...Object.fromEntries(inherited), ...VARIABLES, ...added },
     stdio: ["ignore", "pipe", "pipe"],
-    signal: step.signal,
   });
   const relayErrors = async (): Promise<void> => {
     const split = lineSplitter();
@@ -65,15 +67,32 @@ async function run(scope: keyof Git, args: string[], cwd: string, step: Step): P
     await step.say(split().map(withoutCredentials));
   };
   try {
-    const [[status, signal], output] = await Promise.all([once(child, "close"), text(child.stdout), relayErrors()]);
+    const [[status, signal], output] = await untilAborted(
+      Promise.all([once(child, "close"), text(child.stdout), relayErrors()]),
+      step.signal,
+    );
     if (status !== 0) throw new StepProblem(`failed: git ended with ${signal ?? `status ${status}`}`);
     return output.trim();
   } catch (error) {
     throw hasCode(error, "ENOENT") ? new StepProblem("needs git, which is not on this machine's PATH") : error;
   } finally {
-    // A transport helper that outlives git would hold the pipes open.
+    if (step.signal.aborted) await endWithHelpers(child);
     child.stdout.destroy();
     child.stderr.destroy();
+  }
+}
+
+/** git passes no signal on. A process group would reach its helpers too, but take from ssh the terminal that it asks on. */
+async function endWithHelpers(git: ChildProcess): Promise<void> {
+  const running = git.exitCode === null && git.signalCode === null;
+  const helpers = git.pid && running ? await pidtree(git.pid).catch(() => []) : [];
+  git.kill();
+  for (const pid of helpers) {
+    try {
+      process.kill(pid);
+    } catch {
+      // It has ended.
+    }
   }
 }
 

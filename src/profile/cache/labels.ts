@@ -1,4 +1,5 @@
 import type { SnapshotRecord } from "../../backend/backend.js";
+import type { WorkspaceSnapshot } from "../../workspace/types.js";
 import type { Entry } from "./registry.js";
 
 // What is known of a build is in its snapshot's labels, so that it travels with the snapshot.
@@ -38,4 +39,9 @@ export function labelOf(snapshot: SnapshotRecord, key: string): string | undefin
 
 export function entryOf({ name, digest, parent, createdAt }: SnapshotRecord): Entry {
   return { name: name ?? digest, digest, parent, builtAt: createdAt };
+}
+
+export function summaryOf(profileHash: string, snapshot: SnapshotRecord): WorkspaceSnapshot {
+  const { name, digest, builtAt } = entryOf(snapshot);
+  return { profileHash, name, digest, builtAt, buildDurationMs: factsOf(snapshot).buildDurationMs };
 }

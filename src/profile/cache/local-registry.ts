@@ -18,7 +18,7 @@ export function localRegistry({ backend, home }: RegistryContext): Registry {
       return newest ? entryOf(newest) : null;
     },
     failure: (hash) => readState(buildFile(home, hash, "failure"), FailureSchema),
-    has: async (entry) => (await openEntry(backend, entry)) !== null,
+    hasElsewhere: async () => false,
     fetch: (entry) => openEntry(backend, entry),
     async tryLease(hash, holder) {
       const { tryLock } = await import("../../os/lock.js");

@@ -35,8 +35,8 @@ export interface Lease {
 export interface Registry {
   entry(hash: string): Promise<Entry | null>;
   failure(hash: string): Promise<Failure | null>;
-  /** Whether `fetch` would find the snapshot. Changes nothing. */
-  has(entry: Entry): Promise<boolean>;
+  /** Whether `fetch` could bring a snapshot that this home lacks. Changes nothing. */
+  hasElsewhere(entry: Entry): Promise<boolean>;
   /** Opens the entry's snapshot in this home, bringing it here first if need be. */
   fetch(entry: Entry, options: OperationOptions): Promise<SnapshotRecord | null>;
   /** Never waits. Gives the lease, or the `holder` that its present owner gave. */

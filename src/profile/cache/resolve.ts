@@ -26,7 +26,7 @@ export interface Resolution {
   readonly outcome: EnsureOutcome;
   readonly need: Need | null;
   readonly snapshot: SnapshotRecord;
-  readonly refreshError?: string;
+  readonly refreshError?: BuildFailedError;
 }
 
 export interface Job {
@@ -86,7 +86,7 @@ export async function resolveStage(resolver: Resolver, job: Job, options: Ensure
     }
     const snapshot = await registry.fetch(entry, options);
     if (!snapshot) throw error;
-    return { outcome: "cache_hit", need, snapshot, refreshError: error.message };
+    return { outcome: "cache_hit", need, snapshot, refreshError: error };
   }
 }
 

@@ -14,7 +14,7 @@ const MAX_DECLARATION_BYTES = 1024 * 1024;
 /** Reads a profile and everything that it names. */
 export async function loadProfile(source: ProfileSource): Promise<Plan> {
   const file = typeof source === "string" ? resolve(source) : null;
-  const profile = file ? await readDeclarations(file, ProfileSchema) : checkedObject(source);
+  const profile = file ? await readProfile(file) : checkedObject(source);
   const folder = file ? dirname(file) : process.cwd();
 
   const include = async (included: string | CheckedDeclarations, fallbackName: string): Promise<Part> => {
@@ -27,6 +27,17 @@ export async function loadProfile(source: ProfileSource): Promise<Plan> {
   for (const [index, plugin] of profile.plugins.entries()) others.push(await include(plugin, `plugin ${index + 1}`));
   others.push(await include(profile, "the profile"));
   return merge(profile, file && (await realpath(file)), baseline, others);
+}
+
+function readProfile(file: string): Promise<v.InferOutput<typeof ProfileSchema>> {
+  return readDeclarations(file, ProfileSchema).catch((error: unknown) => {
+    if (!(error instanceof FileNotFoundError)) throw error;
+    throw new FileNotFoundError(
+      error.problem,
+      'A profile is a JSON file that names the image to start from and what to install, such as {"image": "node:22"}. ' +
+        "Create it, or name another: see docs/profiles.md.",
+    );
+  });
 }
 
 function checkedObject(profile: unknown): v.InferOutput<typeof ProfileSchema> {

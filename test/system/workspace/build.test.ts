@@ -1,9 +1,11 @@
+import { once } from "node:events";
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { dirname, join } from "node:path";
-import { beforeEach, expect, test, vi } from "vitest";
+import { beforeEach, expect, onTestFinished, test, vi } from "vitest";
 import { currentSettings } from "../../../src/msb/home.js";
 import { profileRetention } from "../../../src/profile/cache/retention.js";
-import { ensure, profileStatus, readBuildLog, Workspace } from "../../../src/sdk/index.js";
+import { buildState, ensure, profileStatus, readBuildLog, Workspace } from "../../../src/sdk/index.js";
 import { sha256 } from "../../support/builder-image.js";
 import { gate, useFakeBuilder, writeProfile } from "../../support/fake-builder.js";
 import { commit, git, makeRepo, servePrivately, useGitConfig } from "../../support/git.js";
@@ -102,8 +104,8 @@ test("gives each checkout's AGENTS.md from the snapshot, following links only in
     ),
   );
   expect(await Workspace.instructions("w")).toEqual([
-    { directory: "/workspace/repos/a", text: "Be brief.\n" },
-    { directory: "/workspace/repos/c", text: "linked" },
+    { directory: "/workspace/repos/a", text: "Be brief.\n", truncated: false },
+    { directory: "/workspace/repos/c", text: "linked", truncated: false },
   ]);
   expect((await cli(["workspace", "show", "w"])).stdout).toContain("AGENTS.md of /workspace/repos/a:\n  Be brief.\n");
   rmSync(path, { recursive: true });
@@ -206,4 +208,38 @@ test("a package by URL is checked before anything boots", async () => {
   expect((await attempt("/a.deb", sha256(data), {})).stderr).toContain("self-signed certificate");
   expect(fake.boots()).toEqual([]);
   expect((await attempt("/a.deb", sha256(data))).status).toBe(0);
+});
+
+test("an AGENTS.md that is cut is marked, and can be read from an earlier build", async () => {
+  const repos = [local(makeRepo("a", { "AGENTS.md": `x${"é".repeat(1 << 19)}` }))];
+  const { digest } = await build(repos);
+  await Workspace.update("w", { name: "w", repos, setupScript: "true" });
+  const [{ text, truncated }] = await Workspace.instructions("w", { snapshot: digest });
+  expect([text.length, text.at(-1), truncated]).toEqual([1 << 19, "é", true]);
+});
+
+test("cancelling a clone that hangs ends git's helpers", async () => {
+  const server = createServer().listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  const stop = new AbortController();
+  const building = build([local(`http://127.0.0.1:${server.address().port}/app`)], null, { signal: stop.signal });
+  const [helper] = await once(server, "connection");
+  onTestFinished(() => void helper.destroy());
+  helper.on("error", () => {}).resume();
+  stop.abort("enough");
+  await expect(building).rejects.toBe("enough");
+  await expect.poll(() => helper.closed, { timeout: 10_000 }).toBe(true);
+});
+
+test("one Workspace's damaged snapshot is its own trouble, which a forced build mends", async () => {
+  const { path } = await build([local(makeRepo("a", { x: "" }))]);
+  await Workspace.create({ name: "other", repos: [local(makeRepo("b", { "AGENTS.md": "b" }))] });
+  await ensure(file, { workspace: "other" });
+  writeFileSync(join(path, "snapshot.json"), "{");
+  expect(await buildState(file, { workspace: "w" })).toMatchObject({ error: { code: "snapshot_integrity" } });
+  expect(await buildState(file, { workspace: "other" })).toMatchObject({ error: null, status: { fresh: true } });
+  expect(await Workspace.instructions("other")).toMatchObject([{ text: "b" }]);
+  const { digest } = await ensure(file, { workspace: "w", force: true });
+  expect(await buildState(file, { workspace: "w" })).toMatchObject({ error: null, snapshot: { digest } });
 });

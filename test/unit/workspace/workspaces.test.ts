@@ -243,3 +243,23 @@ describe("the commands", () => {
     expect(results.map(({ status }) => status)).toEqual([2, 2, 2, 2, 3, 3]);
   });
 });
+
+test.each([
+  [{ name: "9" }, "name", /^expected a letter/],
+  [{ repos: [] }, "repos", /^a Workspace needs/],
+  [
+    {
+      repos: [
+        { provider: "git", repo: "/a" },
+        { provider: "git", repo: "/b", ref: "a b" },
+      ],
+    },
+    "repos.1.ref",
+    /^expected a branch/,
+  ],
+  [{ repos: [{ provider: "github" }] }, "repos.0.repo", /^it is missing/],
+  [{ script: "" }, "script", /no such field/],
+])("an error about %j carries its field", async (change, field, reason) => {
+  const recipe = { name: "w", repos: [{ provider: "git", repo: "/a" }], ...change };
+  await expect(Workspace.create(recipe)).rejects.toMatchObject({ field, reason: expect.stringMatching(reason) });
+});

@@ -5,6 +5,7 @@ import { parseJson, validated } from "../../../json.js";
 import { chainOf, IncompleteRemoteError } from "../../../remote/layout.js";
 import { locationOf, withStore } from "../../../remote/storage/location.js";
 import { lookUp } from "../../../remote/look-up.js";
+import { generationOf } from "../../../msb/generation.js";
 import { StateError } from "../../errors.js";
 import { openEntry } from "../local-registry.js";
 import { EntrySchema, FailureSchema, type Registry, type RegistryContext } from "../registry.js";
@@ -23,14 +24,15 @@ export function fleetRegistry({ backend, home }: RegistryContext, redisUrl: stri
   const termMs = leaseTermMs();
   const redis = new Redis(redisUrl);
   // An entry is of use only with the remote that has its snapshot, so fleets with different remotes stay apart.
+  // So do the generations of msb, since a snapshot that crosses from one to the other gets a new digest.
+  const fleet = hashOf(location).slice(0, 16) + (generationOf(home) === "0.7" ? "-0.7" : "");
   const keyOf = (hash: string, part: "entry" | "failure" | "lease"): string =>
-    `msbsnap:v${KEY_VERSION}:${hashOf(location).slice(0, 16)}:{${hash}}:${part}`;
+    `msbsnap:v${KEY_VERSION}:${fleet}:{${hash}}:${part}`;
 
   return {
     entry: (hash) => readValue(redis, keyOf(hash, "entry"), EntrySchema),
     failure: (hash) => readValue(redis, keyOf(hash, "failure"), FailureSchema),
-    async has(entry) {
-      if (await openEntry(backend, entry)) return true;
+    async hasElsewhere(entry) {
       const chain = withStore(location, undefined, async (store) =>
         chainOf(store, (await lookUp(store, entry.digest)).record),
       );
