@@ -107,13 +107,12 @@ export class Driver {
   }
 }
 
-/** `restore` takes no environment, label or pull policy, so a boot needs none but for an image. */
+/** A boot asks for no environment or label, since `restore` takes none. Variables come with each command. */
 function bootArguments({ version }: Program, name: string, boot: Boot): string[] {
   const { from, mount } = boot;
-  const common = [
-    ...["--quiet", "--name", name, "--cpus", String(boot.cpus), "--memory", `${boot.memoryMiB}M`],
-    ...["--volume", `${realpathSync(mount.host)}:${mount.guest}:ro`, ...(boot.network ? [] : ["--no-net"])],
-  ];
+  const common = ["--quiet", "--name", name, "--cpus", String(boot.cpus), "--memory", `${boot.memoryMiB}M`];
+  common.push("--volume", `${realpathSync(mount.host)}:${mount.guest}:ro`);
+  if (!boot.network) common.push("--no-net");
   if ("image" in from)
     return ["create", from.image, "--root-disk", `${from.diskMiB}M`, "--pull", boot.pullPolicy, ...common];
   if (!version.startsWith("0.6.")) return ["restore", from.snapshot, ...common];

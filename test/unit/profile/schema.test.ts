@@ -2,7 +2,7 @@ import { toJsonSchema } from "@valibot/to-json-schema";
 import { expect, test } from "vitest";
 import { DeclarationsSchema, ProfileSchema } from "../../../src/profile/spec/schema.js";
 
-// After changing the validator, write the files again with: npm test -- profile-schema --update
+// After changing the validator, write the files again with: npm test -- profile/schema --update
 test.each([
   ["profile", "msbsnap profile", ProfileSchema],
   ["declarations", "msbsnap baseline or plugin", DeclarationsSchema],
