@@ -16,6 +16,10 @@ export type { DoctorCheck, DoctorProblem, DoctorReport } from "../backend/local/
 export type {
   Declarations,
   Dependency,
+  BuildProblem,
+  BuildRecord,
+  BuildState,
+  BuildStateOptions,
   EnsureOptions,
   EnsureOutcome,
   EnsurePhase,
@@ -88,7 +92,15 @@ export {
 export { commitImage, type CommitOptions, type CommitResult } from "./commit.js";
 export { findFiles, type FindOptions, type FoundFile } from "./find.js";
 export { doctor } from "./doctor.js";
-export { BootFailedError, BuildFailedError, ensure, profileStatus, readBuildLog, StateError } from "./profiles.js";
+export {
+  BootFailedError,
+  BuildFailedError,
+  buildState,
+  ensure,
+  profileStatus,
+  readBuildLog,
+  StateError,
+} from "./profiles.js";
 export { LeaseLostError, pull, push, RemoteError } from "./remotes.js";
 export {
   type AgentInstructions,
