@@ -1,19 +1,27 @@
 // Decides which snapshots an archive holds, and whether every member is what its inventory and descriptors say.
 import { basename, dirname, join } from "node:path/posix";
 import { isDeepStrictEqual } from "node:util";
-import type { Descriptor, Layer } from "../artifact/descriptor.js";
+import { type Descriptor, filesOf, type LargeFile } from "../artifact/descriptor.js";
 import { hexOf } from "../artifact/digest.js";
 import { DESCRIPTOR_FILE, MEMBER_NAME_FILE } from "../artifact/file-names.js";
-import { parseMemberName } from "../artifact/formats/0.7.js";
 import { withSideFiles } from "../artifact/formats/formats.js";
+import { parseMemberName } from "../artifact/group.js";
 import { parsing } from "../artifact/parse.js";
 import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
 import { type Entry, type Inventory, parseInventory } from "./inventory.js";
-import { convertedPath, deltaPath, imageFileOf, INVENTORY_PATH, pathsBeside, payloadPath } from "./layout.js";
+import {
+  convertedPath,
+  deltaPath,
+  imageFileOf,
+  INVENTORY_PATH,
+  isSnapshotFile,
+  pathsBeside,
+  payloadPath,
+} from "./layout.js";
 import { checkSize, type Received, type ReceivedArchive } from "./receive.js";
 
-export interface ArchivedLayer {
-  readonly layer: Layer;
+export interface ArchivedFile {
+  readonly file: LargeFile;
   /** Null for a layer that a delta of msb 0.7 leaves out. */
   readonly member: Received | null;
   /** `repacked`: the member is stored differently than when it was hashed, so that hash says nothing. */
@@ -23,7 +31,9 @@ export interface ArchivedLayer {
 export interface ArchivedSnapshot {
   readonly descriptor: Descriptor;
   readonly name: string | null;
-  readonly layers: readonly ArchivedLayer[];
+  /** In the order of `filesOf`. */
+  readonly files: readonly ArchivedFile[];
+  readonly layers: readonly ArchivedFile[];
 }
 
 export interface Contents {
@@ -39,11 +49,11 @@ export function contentsOf(received: ReceivedArchive): Contents {
   const listing = members.get(INVENTORY_PATH)?.bytes;
   const inventory = listing && parseInventory(listing);
   const snapshots = inventory ? listedSnapshots(received, inventory) : folderSnapshots(received);
-  const layers = snapshots.flatMap((snapshot) => snapshot.layers);
-  for (const { layer, member } of layers) if (member) checkSize(member, layer);
-  const used = new Set(layers.map((layer) => layer.member));
+  const files = snapshots.flatMap((snapshot) => snapshot.files);
+  for (const { file, member } of files) if (member) checkSize(member, file);
+  const used = new Set(files.map(({ member }) => member));
   for (const member of members.values()) {
-    if (member.kind.startsWith("file-") && !used.has(member))
+    if (isSnapshotFile(member.kind) && !used.has(member))
       throw refusedMember(member.path, "belongs to no snapshot in it");
   }
   const imageFiles = [...members.values()].flatMap((member) =>
@@ -59,7 +69,10 @@ export function contentsOf(received: ReceivedArchive): Contents {
 function listedSnapshots(received: ReceivedArchive, inventory: Inventory): ArchivedSnapshot[] {
   const { members, descriptors, delta } = received;
   const entries = new Map(inventory.entries.map((entry) => [entry.path, entry]));
-  if (entries.size < inventory.entries.length) throw damagedArchive("its inventory lists a member twice");
+  const isSharedLayer = ({ path, owner }: Entry): boolean =>
+    path.startsWith("layers/") && owner !== entries.get(path)?.owner;
+  if (inventory.entries.some((entry) => entry !== entries.get(entry.path) && !isSharedLayer(entry)))
+    throw damagedArchive("its inventory lists a member twice");
   for (const { path } of members.values()) {
     if (path !== INVENTORY_PATH && !entries.get(path)?.included) throw refusedMember(path, "is not in its inventory");
   }
@@ -76,19 +89,20 @@ function listedSnapshots(received: ReceivedArchive, inventory: Inventory): Archi
     const named = descriptor?.generation === "0.7" ? descriptor.digest === digest : true;
     if (!descriptor || !named || ![descriptor.id, descriptor.digest].includes(id))
       throw damagedArchive(`${descriptorAt} is not the snapshot that its inventory names`);
-    const layers = descriptor.layers.map((layer): ArchivedLayer => {
-      const paths = delta ? [deltaPath(descriptor)] : [payloadPath(descriptor, layer), convertedPath(descriptor)];
+    const files = filesOf(descriptor).map((file): ArchivedFile => {
+      const paths = delta ? [deltaPath(descriptor)] : [payloadPath(descriptor, file), convertedPath(descriptor)];
       const entry = paths.map((path) => entries.get(path)).find(Boolean);
       if (!entry) throw damagedArchive(`it has no disk for ${id}`);
       const { path } = entry;
-      if (!isDeepStrictEqual(entry.integrity, layer.integrity))
+      if (!entry.kind.startsWith("owned-") && !isDeepStrictEqual(entry.integrity, file.integrity))
         throw damagedArchive(`its inventory and descriptor disagree on the hash of ${path}`);
-      return { layer, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
+      return { file, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
     });
     return {
       descriptor: withLabels(received, descriptorAt, descriptor),
       name: inventory.names.get(id) ?? null,
-      layers,
+      files,
+      layers: files,
     };
   });
 }
@@ -97,17 +111,17 @@ function checkEntry(
   entry: Entry,
   member: Received | undefined,
   owners: ReadonlySet<string>,
-): ArchivedLayer["transport"] {
+): ArchivedFile["transport"] {
   const { path, owner, integrity } = entry;
   if (!entry.included && path.startsWith("layers/")) return "unrecorded";
   if (!member) throw damagedArchive(`its inventory lists ${path}, which it lacks`);
-  const owned = member.kind.startsWith("snapshot-") || member.kind.startsWith("file-");
+  const owned = member.kind.startsWith("snapshot-") || isSnapshotFile(member.kind);
   if (entry.kind !== member.kind || entry.size !== member.size || (owned ? !owners.has(owner ?? "") : owner !== null)) {
     throw damagedArchive(`${path} is not as its inventory describes it`);
   }
   // The caller checks a disk against its descriptor, and a descriptor by its digest: msb packs a reformatted one as it is.
   const matches =
-    member.kind.startsWith("file-") || member.kind === "snapshot-descriptor" || member.sha === integrity?.digest;
+    isSnapshotFile(member.kind) || member.kind === "snapshot-descriptor" || member.sha === integrity?.digest;
   const repacked = entry.storedSize !== member.storedSize;
   if (!matches || (entry.transport !== null && (entry.transport === member.transport) === repacked)) {
     throw damagedArchive(`${path} does not have the hash in its inventory`);
@@ -132,14 +146,14 @@ function folderSnapshots(received: ReceivedArchive): ArchivedSnapshot[] {
     // A folder that was converted in place may still have its old descriptor.
     if (basename(descriptorAt) !== DESCRIPTOR_FILE && descriptors.has(join(dirname(descriptorAt), DESCRIPTOR_FILE)))
       return [];
-    const layers = descriptor.layers.map((layer): ArchivedLayer => {
-      const member = pathsBeside(descriptorAt, descriptor, layer)
+    const files = filesOf(descriptor).map((file): ArchivedFile => {
+      const member = pathsBeside(descriptorAt, descriptor, file)
         .map((path) => members.get(path))
         .find(Boolean);
-      if (member) return { layer, member, transport: "unrecorded" };
+      if (member) return { file, member, transport: "unrecorded" };
       throw /^snapshots\/([0-9a-f]{64}|snap_\w+)\//.test(descriptorAt)
         ? cutShort
-        : damagedArchive(`it has ${descriptorAt} without ${layer.file}`);
+        : damagedArchive(`it has ${descriptorAt} without ${file.file}`);
     });
     const namedForDigest = /^sha256-[0-9a-f]{16}$/.test(folder) && descriptor.generation === "legacy";
     if (namedForDigest && !hexOf(descriptor.digest).startsWith(folder.slice("sha256-".length))) {
@@ -148,7 +162,7 @@ function folderSnapshots(received: ReceivedArchive): ArchivedSnapshot[] {
     const unnamed = namedForDigest || [".", descriptor.id].includes(folder);
     const name = beside(received, descriptorAt, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
     // An origin file is passed over: nothing proves it, and it could claim another snapshot's digest.
-    return { descriptor: withLabels(received, descriptorAt, descriptor), name, layers };
+    return { descriptor: withLabels(received, descriptorAt, descriptor), name, files, layers: files };
   });
 }
 

@@ -8,7 +8,7 @@ import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";
 import { archiveOverLimit } from "./damage.js";
 import { DELTA_REQUIREMENT } from "./delta.js";
-import { descriptorPath, INVENTORY_PATH } from "./layout.js";
+import { descriptorPath, INVENTORY_PATH, ownerOf } from "./layout.js";
 import { TRANSPORT } from "./transport.js";
 
 export const MAX_INVENTORY_BYTES: number = 4 << 20;
@@ -16,7 +16,8 @@ export const MAX_INVENTORY_BYTES: number = 4 << 20;
 const MAX_BRACKETS = 400_000;
 const LAYERED_SCHEMA = "microsandbox.snapshot-archive/1";
 const MEMBER_NAMES = "msb-snapshot-member-names";
-const UNDERSTOOD = [TRANSPORT, DELTA_REQUIREMENT, "msb-snapshot-dependencies-v1"];
+const DEPENDENCIES = "msb-snapshot-dependencies-v1";
+const UNDERSTOOD = [TRANSPORT, DELTA_REQUIREMENT, DEPENDENCIES];
 
 export interface Entry {
   readonly path: string;
@@ -28,6 +29,8 @@ export interface Entry {
   readonly size: number;
   readonly integrity: Integrity | null;
   readonly transport: string | null;
+  /** Its sparse map, flat, for writing an inventory of 0.7. */
+  readonly slots?: Float64Array;
 }
 
 export interface Inventory {
@@ -46,10 +49,20 @@ export interface Packed {
 }
 
 /** msb accepts only these exact bytes: compact, with keys and lists in this order. */
-export function inventoryText({ snapshots, withParents }: Packed, entries: readonly Entry[]): string {
-  const isDelta = entries.some((entry) => entry.kind === "delta-header");
-  const byDigest = sortedBy(snapshots, ({ descriptor }) => descriptor.digest);
-  return JSON.stringify({
+export function inventoryText(packed: Packed, entries: readonly Entry[]): string {
+  const write = packed.snapshots.at(-1)?.descriptor.generation === "0.7" ? inventory07 : inventory06;
+  const sorted = sortedBy(entries, (entry) => entry.path);
+  return JSON.stringify(
+    write(
+      packed,
+      sorted,
+      sorted.some((entry) => entry.kind === "delta-header"),
+    ),
+  );
+}
+
+function inventory06({ snapshots, withParents }: Packed, entries: readonly Entry[], isDelta: boolean): object {
+  return {
     schema: 1,
     artifact: "snapshot-archive",
     head: snapshots.at(-1)?.descriptor.digest,
@@ -57,24 +70,71 @@ export function inventoryText({ snapshots, withParents }: Packed, entries: reado
     completeness: isDelta ? "dependent" : "boot-complete",
     with_parents: withParents,
     with_image: entries.some((entry) => entry.kind === "image-metadata"),
-    snapshots: byDigest.map(({ descriptor }) => ({
+    snapshots: sortedBy(snapshots, ({ descriptor }) => descriptor.digest).map(({ descriptor }) => ({
       snapshot_id: descriptor.digest,
       descriptor: descriptorPath(descriptor),
     })),
-    entries: sortedBy(entries, (entry) => entry.path).map((entry) => ({
-      path: entry.path,
-      owner_snapshot: entry.owner,
-      kind: entry.kind,
-      included: true,
-      encoded_size: entry.storedSize,
-      apparent_size: entry.size,
-      integrity: storedIntegrity(entry.integrity),
-      transport_integrity: { algorithm: TRANSPORT, digest: entry.transport },
-    })),
+    entries: entries.map((entry) => storedEntry(entry)),
     protection_requirements: [],
-    extensions: {},
+    // This format has no place for the names of ancestors. msb passes over the extension of 0.7.
+    extensions: namesOf(snapshots.slice(0, -1)),
     requires: isDelta ? [TRANSPORT, DELTA_REQUIREMENT] : [TRANSPORT],
-  });
+  };
+}
+
+function inventory07({ snapshots }: Packed, entries: readonly Entry[], isDelta: boolean): object {
+  const { descriptor: head, name } = snapshots.at(-1) as Packed["snapshots"][number];
+  const included = entries.filter((entry) => entry.included);
+  const stored: unknown[] = JSON.parse(head.text).state.layers;
+  const disks = head.layers.flatMap(({ file: path }, index) =>
+    entries.some((entry) => entry.path === path && !entry.included)
+      ? { identity: { kind: "file", layer: stored[index] }, path }
+      : [],
+  );
+  return {
+    schema: LAYERED_SCHEMA,
+    head: head.id,
+    suggested_name: name,
+    completeness: isDelta || disks.length > 0 ? "dependent" : "boot-complete",
+    members: snapshots.map(({ descriptor }) => ({
+      snapshot_id: descriptor.id,
+      descriptor_path: descriptorPath(descriptor),
+      descriptor_digest: descriptor.digest,
+    })),
+    entries: entries.map((entry) => storedEntry(entry, pairsOf(entry.slots ?? new Float64Array()))),
+    limits: {
+      entry_count: included.length,
+      encoded_bytes: included.reduce((sum, { storedSize }) => sum + storedSize, 0),
+      apparent_bytes: included.reduce((sum, { size }) => sum + size, 0),
+    },
+    extensions: { ...(disks.length > 0 && { [DEPENDENCIES]: { disks, memory: [] } }), ...namesOf(snapshots) },
+    requires: [TRANSPORT, ...(disks.length > 0 ? [DEPENDENCIES] : []), ...(isDelta ? [DELTA_REQUIREMENT] : [])],
+  };
+}
+
+function storedEntry(entry: Entry, ranges?: number[][]): object {
+  return {
+    path: entry.path,
+    owner_snapshot: entry.owner,
+    kind: entry.kind,
+    included: entry.included,
+    encoded_size: entry.storedSize,
+    apparent_size: entry.size,
+    sparse_ranges: ranges,
+    integrity: entry.kind.startsWith("owned-") ? null : storedIntegrity(entry.integrity),
+    transport_integrity: entry.included ? { algorithm: TRANSPORT, digest: entry.transport } : undefined,
+  };
+}
+
+function pairsOf(slots: Float64Array): number[][] {
+  return Array.from({ length: slots.length / 2 }, (_, index) => [...slots.subarray(index * 2, index * 2 + 2)]);
+}
+
+function namesOf(snapshots: Packed["snapshots"]): object {
+  const names = snapshots.flatMap(({ descriptor, name }) =>
+    name === null ? [] : [[ownerOf(descriptor), name] as const],
+  );
+  return names.length > 0 ? { [MEMBER_NAMES]: Object.fromEntries(sortedBy(names, ([id]) => id)) } : {};
 }
 
 const common = {

@@ -1,17 +1,19 @@
 // Where things lie in an archive, in each generation and in a folder that was tarred by hand.
 import { basename, dirname, join } from "node:path/posix";
-import type { Descriptor, LargeFile, Layer } from "../artifact/descriptor.js";
+import type { Descriptor, LargeFile } from "../artifact/descriptor.js";
 import { hexOf } from "../artifact/digest.js";
 import {
   DESCRIPTOR_FILE,
   GROUP_FILE,
   GROUP_LOCK_FILE,
+  GROUPS_LOCK_FILE,
   LABELS_FILE,
   LAYER_FILE,
   LAYERS_FOLDER,
   LEGACY_DESCRIPTOR_FILE,
   PAYLOAD_FILE,
   SMALL_FILES,
+  VOLUME_FILE,
 } from "../artifact/file-names.js";
 
 export const INVENTORY_PATH = "archive.json";
@@ -23,6 +25,8 @@ export type MemberKind =
   | "snapshot-descriptor"
   | "snapshot-metadata"
   | "file-payload"
+  | "owned-disk-layer"
+  | "owned-directory-payload"
   | "image-metadata"
   | "image-object"
   | "delta-header"
@@ -41,16 +45,28 @@ export function kindOf(path: string): MemberKind | null {
   if (path === INVENTORY_PATH) return "inventory";
   if (path === DELTA_HEADER_PATH) return "delta-header";
   if (/^deltas\/[0-9a-f]{64}\/blocks$/.test(path)) return "file-delta";
+  if (isVolumePath(path)) return "owned-directory-payload";
+  if (/^snapshots\/snap_[0-9a-f]{32}\/layers\/[^/]+$/.test(path) && LAYER_FILE.test(name)) return "owned-disk-layer";
   if (/^files\/[0-9a-f]{64}\/[^/]+$/.test(path) || name === PAYLOAD_FILE || LAYER_FILE.test(name))
     return "file-payload";
   if (name === DESCRIPTOR_FILE || name === LEGACY_DESCRIPTOR_FILE) return "snapshot-descriptor";
   if (name === LABELS_FILE) return "snapshot-metadata";
-  return [...SMALL_FILES, GROUP_FILE, GROUP_LOCK_FILE, ".groups.lock"].includes(name) ? "folder-extra" : null;
+  return [...SMALL_FILES, GROUP_FILE, GROUP_LOCK_FILE, GROUPS_LOCK_FILE].includes(name) ? "folder-extra" : null;
+}
+
+/** A file of a directory volume, whose path is longer than a tar header holds. */
+export function isVolumePath(path: string): boolean {
+  return [3, 4].some((parts) => VOLUME_FILE.test(path.split("/").slice(-parts).join("/")));
+}
+
+/** One of a snapshot's large files, or what rebuilds one. */
+export function isSnapshotFile(kind: MemberKind): boolean {
+  return kind.startsWith("file-") || kind.startsWith("owned-");
 }
 
 /** A large member is streamed. Any other is read whole. */
 export function isLarge(kind: MemberKind): boolean {
-  return kind.startsWith("file-") || kind === "image-object";
+  return isSnapshotFile(kind) || kind === "image-object";
 }
 
 /** The member that holds a file of the image cache. */
@@ -63,17 +79,27 @@ export function imageFileOf(path: string): string | null {
   return IMAGE_FILE.exec(path)?.[1] ?? null;
 }
 
-export function descriptorPath({ digest }: Descriptor): string {
-  return `snapshots/${hexOf(digest)}/${DESCRIPTOR_FILE}`;
+/** How an inventory names a snapshot. */
+export function ownerOf({ generation, id, digest }: Descriptor): string {
+  return generation === "0.7" ? id : digest;
+}
+
+export function descriptorFolder(descriptor: Descriptor): string {
+  return `snapshots/${hexOf(ownerOf(descriptor))}`;
+}
+
+export function descriptorPath(descriptor: Descriptor): string {
+  return `${descriptorFolder(descriptor)}/${DESCRIPTOR_FILE}`;
 }
 
 export function deltaPath({ digest }: Descriptor): string {
   return `deltas/${hexOf(digest)}/blocks`;
 }
 
-/** Where msb puts a layer in an archive with an inventory. */
-export function payloadPath({ digest, generation }: Descriptor, { file }: LargeFile): string {
-  return generation === "0.7" ? file : `files/${hexOf(digest)}/${file}`;
+/** Where msb puts a large file in an archive with an inventory. */
+export function payloadPath(descriptor: Descriptor, { file }: LargeFile): string {
+  if (descriptor.generation !== "0.7") return `files/${hexOf(descriptor.digest)}/${file}`;
+  return descriptor.layers.some((layer) => layer.file === file) ? file : `${descriptorFolder(descriptor)}/${file}`;
 }
 
 /** Where msb 0.7 puts the disk of an older snapshot that it saves. */
@@ -89,8 +115,8 @@ export function isFirstMember(path: string): boolean {
   );
 }
 
-/** Where a layer lies when it is in the same folder as its descriptor. */
-export function pathsBeside(descriptorAt: string, descriptor: Descriptor, layer: Layer): string[] {
-  const files = layer.id !== null && descriptor.layers.length === 1 ? [layer.file, PAYLOAD_FILE] : [layer.file];
-  return files.map((file) => join(dirname(descriptorAt), file));
+/** Where a large file lies when it is in the same folder as its descriptor. */
+export function pathsBeside(descriptorAt: string, { generation, layers }: Descriptor, { file }: LargeFile): string[] {
+  const mayBeKept = generation === "0.7" && layers.length === 1 && layers[0]?.file === file;
+  return (mayBeKept ? [file, PAYLOAD_FILE] : [file]).map((each) => join(dirname(descriptorAt), each));
 }

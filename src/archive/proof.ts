@@ -1,17 +1,17 @@
 // What shows that an archive's disks and image are the ones that were saved.
-import { parsing } from "../artifact/parse.js";
-import { checkDigest } from "../artifact/integrity.js";
 import { type Descriptor, MERKLE } from "../artifact/descriptor.js";
+import { checkDigest } from "../artifact/integrity.js";
+import { parsing } from "../artifact/parse.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { type Image, parseImage } from "../image/cache.js";
-import type { ArchivedLayer, Contents } from "./contents.js";
+import type { ArchivedFile, Contents } from "./contents.js";
 import { damagedArchive, refusedMember } from "./damage.js";
 import type { DeltaHeader } from "./delta.js";
 import type { Received } from "./receive.js";
 
-/** Whether the layer's recorded hash was checked as it passed. Throws if it was and differs, or if nothing can vouch for a repacked disk. */
-export function checkContent({ layer, transport }: ArchivedLayer, member: Received): boolean {
-  const { integrity } = layer;
+/** Whether the file's recorded hash was checked as it passed. Throws if it was and differs, or if nothing can vouch for a repacked disk. */
+export function checkContent({ file, transport }: ArchivedFile, member: Received): boolean {
+  const { integrity } = file;
   if (!integrity && transport === "repacked") {
     throw new SnapshotIntegrityError(
       `The archive was repacked, and ${member.path} has no recorded hash to prove its bytes`,
@@ -28,7 +28,7 @@ export function checkContent({ layer, transport }: ArchivedLayer, member: Receiv
 export class AlteredBaseError extends SnapshotIntegrityError {}
 
 /** The delta's own bytes have passed their check by now, so a wrong result is the base's fault. */
-export function checkRebuilt(delta: DeltaHeader, descriptor: Descriptor, { member, transport }: ArchivedLayer): void {
+export function checkRebuilt(delta: DeltaHeader, descriptor: Descriptor, { member, transport }: ArchivedFile): void {
   if (member?.root === delta.roots[descriptor.digest]) return;
   if (transport !== "matches") throw damagedArchive("it is a delta, and a delta cannot be repacked");
   throw new AlteredBaseError(

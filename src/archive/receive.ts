@@ -1,6 +1,6 @@
 // Reads an archive once, from start to end, hashing each member as it passes. contents.ts judges the result.
-import { checkConvertible } from "../artifact/convert.js";
-import { type Descriptor, type Layer, MERKLE } from "../artifact/descriptor.js";
+import { checkHasDisk } from "../artifact/convert.js";
+import { type Descriptor, filesOf, type LargeFile, MERKLE } from "../artifact/descriptor.js";
 import { sha256Of } from "../artifact/digest.js";
 import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
 import { parseDescriptor } from "../artifact/parse.js";
@@ -21,6 +21,7 @@ import {
   INVENTORY_PATH,
   isFirstMember,
   isLarge,
+  isSnapshotFile,
   kindOf,
   type MemberKind,
   pathsBeside,
@@ -69,7 +70,12 @@ export interface ReceivePlan {
   /** The descriptors from an earlier reading, for an archive that has a disk before its descriptor. */
   readonly descriptors?: ReadonlyMap<string, Descriptor>;
   /** The file to write a large member to, or null to drop it. `owner` is known if its descriptor has passed. */
-  readonly destination: (kind: MemberKind, member: Member, owner: Descriptor | undefined) => Promise<string | null>;
+  readonly destination: (
+    kind: MemberKind,
+    member: Member,
+    owner?: Descriptor,
+    file?: LargeFile,
+  ) => Promise<string | null>;
   /** The disk that a delta applies to, or null to check only the delta's own bytes. */
   readonly deltaBase: (delta: DeltaHeader) => Promise<Disk | null>;
 }
@@ -82,7 +88,7 @@ export function receive(
   return withReader(input, options, (reader) => new Receiver(reader, plan, options).run());
 }
 
-export function checkSize({ path, size }: Pick<Member, "path" | "size">, { fileSize }: Layer): void {
+export function checkSize({ path, size }: Pick<Member, "path" | "size">, { fileSize }: LargeFile): void {
   if (size !== (fileSize ?? size)) throw damagedArchive(`${path} has ${size} bytes, not the recorded ${fileSize}`);
 }
 
@@ -91,7 +97,7 @@ type Content = Pick<Received, "transport" | "root" | "sha" | "bytes" | "head" | 
 class Receiver {
   readonly #members = new Map<string, Received>();
   readonly #descriptors = new Map<string, Descriptor>();
-  readonly #expected = new Map<string, { descriptor: Descriptor; layer: Layer }>();
+  readonly #expected = new Map<string, { descriptor: Descriptor; layer: LargeFile }>();
   #delta: DeltaHeader | null = null;
   #base: Disk | null = null;
   readonly #limits = new MemberLimits();
@@ -126,7 +132,11 @@ class Receiver {
       await this.#checkNotNewer(member);
       throw refusedMember(path, "is no part of a snapshot");
     }
-    if (this.#members.has(path)) throw refusedMember(path, "is there twice");
+    // msb 0.7 repeats a layer for each snapshot that shares it.
+    const first = this.#members.get(path);
+    const mayRepeat = kind === "file-payload" && path.startsWith("layers/") && this.#descriptors.size > 1;
+    if (first && mayRepeat && (await this.#large(member, kind, true)).transport === first.transport) return;
+    if (first) throw refusedMember(path, "is there twice");
     this.#limits.admit(path, kind, size);
     const content = isLarge(kind) ? await this.#large(member, kind) : await this.#small(member, kind);
     this.#members.set(path, { path, kind, size, storedSize: storedSizeOf(member), ...content });
@@ -161,7 +171,7 @@ class Receiver {
     if (kind === "snapshot-descriptor") {
       const descriptor = parseDescriptor(bytes, where);
       // Now, because its other members would look like damage. A memory snapshot of 0.6 has none.
-      if (descriptor.generation !== "0.6") checkConvertible(descriptor, descriptor.id);
+      if (descriptor.generation !== "0.6") checkHasDisk(descriptor, descriptor.id);
       this.#descriptors.set(path, descriptor);
       this.#expect(path, descriptor);
     } else if (kind === "delta-header") {
@@ -171,7 +181,7 @@ class Receiver {
     return { bytes, transport: transportDigestOf(kind, member, bytes), sha: sha256Of(bytes), root: null, file: null };
   }
 
-  async #large(member: Member, kind: MemberKind): Promise<Content> {
+  async #large(member: Member, kind: MemberKind, isRepeat = false): Promise<Content> {
     const { path } = member;
     const { plan, options } = this;
     const { descriptor, layer } = this.#expected.get(path) ?? {};
@@ -180,12 +190,13 @@ class Receiver {
       throw refusedMember(path, "comes before what describes it: a delta cannot be repacked");
     const isImage = kind === "image-object";
 
+    const isWhole = isSnapshotFile(kind) && kind !== "file-delta";
     const stored = diskOf(member);
     const base = kind === "file-delta" ? this.#base : null;
-    const file = await plan.destination(kind, member, descriptor);
+    const file = isRepeat ? null : await plan.destination(kind, member, descriptor, layer);
     const wantsRoot = file !== null || !layer || layer.integrity?.algorithm === MERKLE;
-    const hash = base !== null || (kind === "file-payload" && plan.hashes !== "none" && wantsRoot);
-    const wantsSha = plan.hashes === "all" && (kind === "file-payload" || base !== null);
+    const hash = base !== null || (isWhole && plan.hashes !== "none" && wantsRoot);
+    const wantsSha = plan.hashes === "all" && (isWhole || base !== null);
     const algorithm = isImage ? "sha256" : shaAlgorithmOf(wantsSha ? layer?.integrity : null);
 
     const job = { kind, member, streamedOnly: true };
@@ -206,8 +217,11 @@ class Receiver {
   }
 
   #expect(descriptorAt: string, descriptor: Descriptor): void {
-    for (const layer of descriptor.layers) {
-      const listed = [payloadPath(descriptor, layer), convertedPath(descriptor), deltaPath(descriptor)];
+    for (const [index, layer] of filesOf(descriptor).entries()) {
+      const listed = [
+        payloadPath(descriptor, layer),
+        ...(index === 0 ? [convertedPath(descriptor), deltaPath(descriptor)] : []),
+      ];
       for (const path of [...listed, ...pathsBeside(descriptorAt, descriptor, layer)])
         this.#expected.set(path, { descriptor, layer });
     }

@@ -1,20 +1,20 @@
 import limit from "p-limit";
+import type { Integrity } from "../artifact/descriptor.js";
 import { sha256Of } from "../artifact/digest.js";
 import { passWithSha } from "../artifact/integrity.js";
-import type { Integrity } from "../artifact/descriptor.js";
-import type { Pass } from "../pipeline/pass.js";
-import { type Batch, bytesOf } from "../pipeline/batch.js";
 import { type Disk, overlay, piecesOf, restrict } from "../disk/disk.js";
 import { appendExtent, endOf, type Extent, subtract } from "../disk/extents.js";
+import { type Batch, bytesOf } from "../pipeline/batch.js";
+import type { Pass } from "../pipeline/pass.js";
 import { Actor, firstLaneFor, lanesFor, THREADS } from "../pool/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveDigestOf } from "./archive-digest.js";
 import { type Entry, inventoryText, type Packed } from "./inventory.js";
 import { INVENTORY_PATH, type MemberKind } from "./layout.js";
 import type { Sink } from "./output.js";
-import { denseMember, MAX_SPARSE_RUNS, memberOf, storedSizeOf } from "./tar/format.js";
-import { transportDigestOf, TransportWorker } from "./transport.js";
 import { LARGE_BYTES } from "./queue.js";
+import { denseMember, MAX_SPARSE_RUNS, memberOf, slotsOf, storedSizeOf } from "./tar/format.js";
+import { transportDigestOf, TransportWorker } from "./transport.js";
 import { WriteWorker } from "./write-worker.js";
 
 export interface WriterOptions extends OperationOptions {
@@ -33,6 +33,8 @@ export interface LargeMember extends Pick<Pass, "phase" | "hash" | "onData"> {
   readonly map: readonly Extent[];
   /** What to record for a disk. An image file is hashed with SHA-256 as it passes. */
   readonly integrity: Integrity | null;
+  /** The most runs that its map may have. */
+  readonly mostRuns?: number;
 }
 
 export interface Written {
@@ -74,9 +76,10 @@ export class ArchiveWriter {
     disk,
     map,
     integrity,
+    mostRuns,
     ...pass
   }: LargeMember): Promise<{ root: string | null; sha: string | null }> {
-    const runs = withinRunLimit(map);
+    const runs = withinRunLimit(map, mostRuns);
     const member = memberOf(path, disk.size, runs);
     const storedSize = storedSizeOf(member);
     const stored = runs === disk.pieces ? disk : alongRuns(disk, runs);
@@ -103,18 +106,32 @@ export class ArchiveWriter {
         integrity: sha ? ({ algorithm: "sha256", digest: sha } as const) : integrity,
         transport: await transport.call("digest"),
       };
-      this.#entries.push({ path, kind, owner, included: true, size: disk.size, storedSize, ...hashes });
+      this.#entries.push({
+        path,
+        kind,
+        owner,
+        included: true,
+        size: disk.size,
+        storedSize,
+        slots: slotsOf(member),
+        ...hashes,
+      });
       return { root, sha };
     } finally {
       await transport.stop();
     }
   }
 
+  /** Lists a layer that the receiver must have already. */
+  omit(listed: Pick<Entry, "path" | "kind" | "owner" | "size" | "integrity">): void {
+    this.#entries.push({ ...listed, included: false, storedSize: 0, transport: null });
+  }
+
   /** The inventory comes last, so an archive that was given up midway never loads. */
   async finish(packed: Packed): Promise<Written> {
     await this.addSmall(INVENTORY_PATH, "inventory", null, Buffer.from(inventoryText(packed, this.#entries)));
     await this.#send(await this.#worker.call("end"));
-    const archiveDigest = archiveDigestOf(this.#entries.map((entry) => entry.transport as string));
+    const archiveDigest = archiveDigestOf(this.#entries.flatMap((entry) => entry.transport ?? []));
     return { archiveBytes: await this.#worker.call("size"), archiveDigest };
   }
 

@@ -51,6 +51,8 @@ export interface Descriptor {
   /** Oldest first. Empty for a memory snapshot, whose state lies elsewhere. */
   readonly layers: readonly Layer[];
   readonly diskSize: number | null;
+  /** The files of the volumes that were captured with it. */
+  readonly volumeFiles: readonly LargeFile[];
   /** The digest of a memory snapshot's own manifest. */
   readonly checkpoint?: string;
   /** `managed`: the disk is an upper over the image. `flat`: it is the whole root filesystem. */
@@ -58,6 +60,11 @@ export interface Descriptor {
   readonly extensions: Readonly<Record<string, unknown>>;
   /** The extensions without which it must not be restored. */
   readonly requires: readonly string[];
+}
+
+/** Its layers, and then its volumes' files. */
+export function filesOf({ layers, volumeFiles }: Pick<Descriptor, "layers" | "volumeFiles">): readonly LargeFile[] {
+  return [...layers, ...volumeFiles];
 }
 
 export function merkleIntegrity(root: string, size: number): Integrity {

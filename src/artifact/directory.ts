@@ -3,12 +3,13 @@ import { basename, join } from "node:path";
 import { explained, hasCode, MsbsnapError, SnapshotIntegrityError, StorageError, UnsupportedError } from "../errors.js";
 import { entriesOf } from "../os/folder.js";
 import { stampOf, statOf } from "../os/stamp.js";
-import type { Descriptor, Layer } from "./descriptor.js";
+import type { Descriptor, LargeFile, Layer } from "./descriptor.js";
 import { hexOf, shortDigest } from "./digest.js";
 import { type Facts, NO_FACTS, parseFacts, parseOrigin } from "./facts.js";
 import {
   DESCRIPTOR_FILE,
   FACTS_FILE,
+  GROUP_FILE,
   isFinderFile,
   LAYER_FILE,
   LAYERS_FOLDER,
@@ -17,14 +18,15 @@ import {
   ORIGIN_FILE,
   PAYLOAD_FILE,
   SMALL_FILES,
+  VOLUME_FILE,
+  VOLUMES_FOLDER,
 } from "./file-names.js";
-import { parseMemberName } from "./formats/0.7.js";
 import { FORMATS, withSideFiles } from "./formats/formats.js";
-import { groupOf } from "./group.js";
+import { groupOf, type Membership, parseGroupHead, parseMemberName } from "./group.js";
 import { checkSmall, parseDescriptor, parsing, RESTORE_HINT } from "./parse.js";
 
 /** Begins every stamp. It rises when a stored snapshot changes shape, so that no saved one of the old shape counts. */
-const SHAPE_VERSION = "3;";
+const SHAPE_VERSION = "4;";
 
 /** Whether a snapshot can be used. Only `damaged` says anything against its data. */
 export type Condition = "ready" | "damaged" | "unreadable" | "too_new";
@@ -38,12 +40,15 @@ export function conditionOf(fault: unknown): Condition {
 /** What is known of an artifact directory without reading its disk. The index keeps no descriptor's text. */
 export interface StoredSnapshot<Read = Omit<Descriptor, "text"> | null> {
   readonly path: string;
-  /** Null when the folder is named for its digest. `group:member` in a group of msb 0.7. */
+  /** Null when the folder is named for its digest. `group:member` in a group of msb 0.7, unless the group is its own. */
   readonly name: string | null;
+  readonly group: Membership | null;
   /** Null when the descriptor cannot be read. */
   readonly descriptor: Read;
   readonly facts: Facts;
   readonly allocatedBytes: number;
+  /** The space of each file that has other hard links, by device and inode. */
+  readonly linked: Readonly<Record<string, number>>;
   /** Why it cannot be used. */
   readonly fault?: MsbsnapError;
   /** The files that this was read from, and their state then. While the stamp holds, so does all this. */
@@ -70,6 +75,11 @@ export function isCurrent({ path, files, stamp }: StoredSnapshot): boolean {
   }
 }
 
+/** Its name without its group. */
+export function ownNameOf({ name, group }: StoredSnapshot): string | null {
+  return group ? group.member : name;
+}
+
 /** How messages name a snapshot. */
 export function titleOf({ name, descriptor, path }: Pick<StoredSnapshot, "name" | "descriptor" | "path">): string {
   return name ?? (descriptor ? shortDigest(descriptor.digest) : path);
@@ -83,6 +93,7 @@ export function foreignFiles({ path, descriptor }: StoredSnapshot): string[] {
     if (descriptor && descriptor.generation !== generation) for (const name of plainNames) own.delete(name);
   return entriesOf(path).flatMap((entry) => {
     if (!entry.isDirectory()) return own.has(entry.name) || isFinderFile(entry.name) ? [] : entry.name;
+    if (entry.name === VOLUMES_FOLDER) return filesUnder(path, entry.name).filter((file) => !VOLUME_FILE.test(file));
     if (entry.name !== LAYERS_FOLDER) return `${entry.name}/`;
     return entriesOf(join(path, entry.name)).flatMap(({ name }) =>
       LAYER_FILE.test(name) ? [] : `${entry.name}/${name}`,
@@ -90,35 +101,49 @@ export function foreignFiles({ path, descriptor }: StoredSnapshot): string[] {
   });
 }
 
+function filesUnder(path: string, folder: string): string[] {
+  return entriesOf(join(path, folder)).flatMap((entry) => {
+    if (entry.isDirectory()) return filesUnder(path, `${folder}/${entry.name}`);
+    return isFinderFile(entry.name) ? [] : `${folder}/${entry.name}`;
+  });
+}
+
+/** A plain name always leads back to the snapshot, so a member has one only as the head of a group that is named after it. */
+function nameOf(path: string, group: Membership | null, descriptor: Descriptor | null): string | null {
+  const hex = descriptor && hexOf(descriptor.digest);
+  if (!group) return basename(path) === hex ? null : basename(path);
+  if (group.isHead && (group.member ?? hex) === group.name) return group.member;
+  return `${group.name}:${group.member ?? basename(path)}`;
+}
+
 class DirectoryReading {
   readonly #files: string[] = [];
   #stamp = SHAPE_VERSION;
   #allocatedBytes = 0;
+  readonly #linked: Record<string, number> = {};
 
   constructor(private readonly path: string) {}
 
   read(): StoredSnapshot<Descriptor | null> | null {
-    let name: string | null = basename(this.path);
+    let group: Membership | null = null;
     let descriptor: Descriptor | null = null;
     let facts = NO_FACTS;
     let fault: MsbsnapError | undefined;
     try {
-      const group = groupOf(this.path);
-      if (group) name = `${basename(group)}:${name}`;
       try {
         descriptor = this.#small(DESCRIPTOR_FILE, parseDescriptor) ?? this.#legacy();
         if (!descriptor) return null;
       } catch (error) {
         // A pin holds for a damaged snapshot too.
+        group = this.#membership();
         facts = this.#facts(null);
         throw error;
       }
-      if (name === hexOf(descriptor.digest)) name = null;
-      const memberName = group && this.#small(MEMBER_NAME_FILE, parseMemberName);
-      if (memberName) name = `${basename(group)}:${memberName}`;
+      group = this.#membership();
       facts = this.#facts(descriptor.digest);
       descriptor = withSideFiles(descriptor, (file, parse) => this.#small(file, parse));
       descriptor = { ...descriptor, layers: descriptor.layers.map((layer, _, all) => this.#locate(layer, all.length)) };
+      for (const file of descriptor.volumeFiles) this.#checkLarge(file);
     } catch (error) {
       const known = explained(error);
       // What this process has run out of says nothing of the snapshot.
@@ -127,7 +152,9 @@ class DirectoryReading {
     }
     return {
       path: this.path,
-      name,
+      name: nameOf(this.path, group, descriptor),
+      group,
+      linked: this.#linked,
       descriptor,
       facts,
       fault,
@@ -145,6 +172,22 @@ class DirectoryReading {
       if (hasCode(error, "EMFILE", "ENFILE") || statOf(join(this.path, PAYLOAD_FILE))) throw error;
       return null;
     }
+  }
+
+  #membership(): Membership | null {
+    const folder = groupOf(this.path);
+    if (!folder) return null;
+    const member = this.#small(MEMBER_NAME_FILE, parseMemberName);
+    const allocatedBytes = this.#allocatedBytes;
+    let head: string | null = null;
+    try {
+      head = this.#small(`../${GROUP_FILE}`, parseGroupHead);
+    } catch (error) {
+      // That says nothing against a member.
+      if (!(error instanceof SnapshotIntegrityError)) throw error;
+    }
+    this.#allocatedBytes = allocatedBytes;
+    return { name: basename(folder), member, isHead: head === basename(this.path) };
   }
 
   #facts(digest: string | null): Facts {
@@ -165,14 +208,18 @@ class DirectoryReading {
       layerCount === 1 &&
       !statOf(join(this.path, layer.file)) &&
       statOf(join(this.path, PAYLOAD_FILE));
-    const file = kept ? PAYLOAD_FILE : layer.file;
+    const located = { ...layer, file: kept ? PAYLOAD_FILE : layer.file };
+    this.#checkLarge(located);
+    return located;
+  }
+
+  #checkLarge({ file, fileSize }: LargeFile): void {
     const stats = this.#watch(file);
     const damaged = (problem: string): Error =>
       new SnapshotIntegrityError(`${this.path}/${file} ${problem}`, RESTORE_HINT);
     if (!stats?.isFile()) throw damaged(stats ? "is not a regular file" : "is missing");
-    if (stats.size !== (layer.fileSize ?? stats.size))
-      throw damaged(`has ${stats.size} bytes, not the recorded ${layer.fileSize}`);
-    return { ...layer, file };
+    if (stats.size !== (fileSize ?? stats.size)) throw damaged(`has ${stats.size} bytes, not the recorded ${fileSize}`);
+    if (stats.nlink > 1) this.#linked[`${stats.dev}:${stats.ino}`] = stats.blocks * 512;
   }
 
   #small<Value>(file: string, parse: (bytes: Buffer, where: string) => Value): Value | null {

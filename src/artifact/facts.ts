@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { SnapshotIntegrityError } from "../errors.js";
 import { orRefuse, parseVersioned } from "../json.js";
-import { type Integrity, type Layer, MERKLE } from "./descriptor.js";
+import { type Integrity, type LargeFile, MERKLE } from "./descriptor.js";
 import { Blake3, Sha256 } from "./schemas.js";
 import { Timestamp } from "./timestamp.js";
 
@@ -56,8 +56,8 @@ export function parseOrigin(bytes: Uint8Array, where: string): Origin {
   return parseOurs(OriginSchema, bytes, where);
 }
 
-/** What a layer's file must hash to: the descriptor's word, or else the root that was kept beside it. */
-export function knownHash({ facts }: { readonly facts: Facts }, layer: Layer): Integrity | null {
+/** What a file must hash to: the descriptor's word, or else the root that was kept beside it. */
+export function knownHash({ facts }: { readonly facts: Facts }, layer: LargeFile): Integrity | null {
   const root = Object.hasOwn(facts.roots, layer.file) && facts.roots[layer.file];
   return layer.integrity ?? (root ? { algorithm: MERKLE, digest: root } : null);
 }

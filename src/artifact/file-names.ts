@@ -14,11 +14,14 @@ export const LEGACY_FILES: readonly string[] = [
 
 // msb 0.7 keeps members in group folders, with names and labels outside the descriptor.
 export const GROUP_FILE = "group.json";
+export const GROUPS_LOCK_FILE = ".groups.lock";
 export const GROUP_LOCK_FILE = ".group.lock";
 export const MEMBER_NAME_FILE = "group-member.json";
 export const LABELS_FILE = "metadata.json";
 export const LAYERS_FOLDER = "layers";
 export const LAYER_FILE = /^layer_[0-9a-f]{32}\.(raw|qcow2)$/;
+export const VOLUMES_FOLDER = "owned";
+export const VOLUME_FILE = /^owned\/[\w-]{1,128}\/(directory\.bin|files\/[0-9a-f]{64})$/;
 export const SNAPSHOT_ID = /^snap_[0-9a-f]{32}$/;
 
 /** Every small file that an artifact directory of some generation may hold. */

@@ -13,14 +13,31 @@ export function digestPrefixOf(reference: string): string | null {
 
 /** New names are those that every msb and every common filesystem accepts. */
 export function checkNewName(name: string): void {
-  const plain = typeof name === "string" && /^[A-Za-z0-9][\w.-]{0,127}$/.test(name) && !name.endsWith(".");
-  if (plain && !WINDOWS_DEVICE.test(name) && !SNAPSHOT_ID.test(name)) return;
+  if (isNewName(name)) return;
   throw new InvalidArgumentError(
     `${JSON.stringify(name)} is not a valid snapshot name`,
-    plain
+    isPlain(name)
       ? "Choose one that is not a Windows device name or a snapshot id."
       : 'Use 1 to 128 ASCII letters, digits, ".", "_" and "-", starting with a letter or digit and not ending in ".".',
   );
+}
+
+export function isGroupName(name: string): boolean {
+  return isNewName(name) && !/^sha(256|512)$/.test(name);
+}
+
+export function checkGroupName(name: string): void {
+  checkNewName(name);
+  if (!isGroupName(name))
+    throw new InvalidArgumentError(`A group cannot be called ${name}, which begins a digest`, "Choose another name.");
+}
+
+function isPlain(name: string): boolean {
+  return typeof name === "string" && /^[A-Za-z0-9][\w.-]{0,127}$/.test(name) && !name.endsWith(".");
+}
+
+function isNewName(name: string): boolean {
+  return isPlain(name) && !WINDOWS_DEVICE.test(name) && !SNAPSHOT_ID.test(name);
 }
 
 /** Older names were freer. One is kept if it can be a folder and be typed back as a name. */
@@ -32,4 +49,9 @@ export function isUsableName(name: string): boolean {
 
 export function isPath(reference: string): boolean {
   return /^[.~]|\//.test(reference);
+}
+
+export function checkGeneration(msb: string | undefined): void {
+  if (msb === undefined || msb === "0.6" || msb === "0.7") return;
+  throw new InvalidArgumentError(`${JSON.stringify(msb)} is not a generation of msb`, "Give 0.6 or 0.7.");
 }

@@ -3,9 +3,12 @@ import * as v from "valibot";
 import { LEAF_SIZE } from "../disk/units.js";
 import { sortedBy, sortedByKey } from "./canonical.js";
 import { type Integrity, MERKLE, merkleIntegrity } from "./descriptor.js";
+import { SNAPSHOT_ID } from "./file-names.js";
 
 export const Sha256 = v.pipe(v.string(), v.regex(/^sha256:[0-9a-f]{64}$/, "expected sha256: and 64 hex digits"));
 export const Blake3 = v.pipe(v.string(), v.regex(/^blake3:[0-9a-f]{64}$/, "expected blake3: and 64 hex digits"));
+export const SnapshotId = v.pipe(v.string(), v.regex(SNAPSHOT_ID, "expected snap_ and 32 hex digits"));
+export const LayerId = v.pipe(v.string(), v.regex(/^layer_[0-9a-f]{32}$/, "expected layer_ and 32 hex digits"));
 export const Size = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 export const Text = v.pipe(v.string(), v.check(isWellFormed, "expected valid Unicode"));
 export const Word = v.pipe(Text, v.nonEmpty("expected text that is not empty"));

@@ -9,6 +9,9 @@ export type { Condition, Labels };
 /** What a backend knows of one snapshot. Plain data. */
 export interface SnapshotRecord {
   readonly name: string | null;
+  /** Its group of msb 0.7, and whether the group's name stands for it. */
+  readonly group: string | null;
+  readonly head: boolean;
   readonly digest: string;
   readonly reference: string;
   readonly referenceKind: "id" | "path";
@@ -24,6 +27,10 @@ export interface SnapshotRecord {
   readonly sizeBytes: number | null;
   /** The space that its files take on this machine. */
   readonly allocatedBytes: number | null;
+  /** In a list or a tree: the part of that which other snapshots hold too, by hard links. */
+  readonly sharedBytes?: number;
+  /** In a list or a tree: its part of a total in which a shared file counts once. */
+  readonly countedBytes?: number;
   readonly imageRef: string;
   readonly imageManifestDigest: string;
   readonly parent: string | null;
@@ -62,6 +69,8 @@ export interface CreateRequest extends OperationOptions {
   readonly group?: string;
   readonly msb?: "0.6" | "0.7";
   readonly layered?: boolean;
+  /** The name was generated, so the group is named after the sandbox, as msb names it. */
+  readonly unnamed?: boolean;
 }
 
 export interface ListOptions {
@@ -78,9 +87,23 @@ export interface TreeNode {
   readonly missingParent: string | null;
 }
 
+export interface HeadResult {
+  readonly group: string;
+  /** The ids of the head before and after. */
+  readonly previous: string | null;
+  readonly head: string;
+  readonly changed: boolean;
+  readonly snapshot: SnapshotRecord;
+}
+
 export interface RemoveOptions extends Pick<OperationOptions, "signal"> {
   /** Remove it even though other snapshots name it as their parent. */
   readonly force?: boolean;
+}
+
+export interface NoteOptions {
+  /** Hears what is left for the user to do, as when msb's index could not be updated. */
+  readonly onNote?: (note: string) => void;
 }
 
 export interface Backend {

@@ -3,17 +3,19 @@ import type { Catalog } from "../index/catalog.js";
 import type { SnapshotRecord } from "./backend.js";
 
 type Recorded = Pick<StoredSnapshot, "path" | "name" | "descriptor" | "fault"> &
-  Partial<Pick<StoredSnapshot, "facts">> & { readonly allocatedBytes: number | null };
+  Partial<Pick<StoredSnapshot, "facts" | "group">> & { readonly allocatedBytes: number | null };
 
 /** With a catalog, a parent that a 0.7 descriptor names by id is given by its digest. */
 export function recordOf(
-  { path, name, descriptor, allocatedBytes, fault, facts }: Recorded,
+  { path, name, descriptor, allocatedBytes, fault, facts, group }: Recorded,
   catalog?: Catalog,
 ): SnapshotRecord {
   const top = descriptor?.layers.at(-1);
   const parent = descriptor?.parent ?? null;
   return {
     name,
+    group: group?.name ?? null,
+    head: group?.isHead ?? false,
     digest: descriptor?.digest ?? "",
     reference: path,
     referenceKind: "path",
@@ -37,6 +39,15 @@ export function recordOf(
     condition: conditionOf(fault),
     damage: fault?.message ?? null,
   };
+}
+
+/** With what only the other snapshots can tell of its space. */
+export function listedRecordOf(snapshot: StoredSnapshot, catalog: Catalog): SnapshotRecord {
+  const { sharedBytes, countedElsewhere } = catalog.spaceOf(snapshot);
+  return Object.assign(recordOf(snapshot, catalog), {
+    sharedBytes,
+    countedBytes: snapshot.allocatedBytes - countedElsewhere,
+  });
 }
 
 export function newestFirst(a: SnapshotRecord, b: SnapshotRecord): number {

@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { hasLabels } from "../artifact/descriptor.js";
 import { conditionOf, type StoredSnapshot } from "../artifact/directory.js";
 
@@ -5,6 +6,7 @@ import { conditionOf, type StoredSnapshot } from "../artifact/directory.js";
 export class Catalog {
   #byIdentity: Map<string, StoredSnapshot[]> | undefined;
   #byParent: Map<string, StoredSnapshot[]> | undefined;
+  #byInode: Map<string, StoredSnapshot[]> | undefined;
   readonly #depths = new Map<Lineage, number>();
   readonly #dropped = new Set<string>();
 
@@ -27,14 +29,28 @@ export class Catalog {
     return this.all.filter(({ descriptor }) => descriptor?.digest.startsWith(prefix));
   }
 
-  /** A member of a group also answers to `group:id`, and, if no snapshot has that name, to its bare name. */
+  /** A member of a group also answers to `group:member`, to `group:id`, and, if no snapshot has that name, to its own. */
   withName(name: string): StoredSnapshot[] {
     const exact = this.all.filter(
-      (each) => each.name === name || (name.includes(":snap_") && each.path.endsWith(`/${name.replace(":", "/")}`)),
+      ({ name: shown, group, path }) =>
+        shown === name || (group && [group.member, basename(path)].some((own) => name === `${group.name}:${own}`)),
     );
-    return exact.length > 0
-      ? exact
-      : this.all.filter((each) => each.descriptor?.generation === "0.7" && each.name?.endsWith(`:${name}`));
+    return exact.length > 0 ? exact : this.all.filter(({ group }) => group?.member === name);
+  }
+
+  /** What others hold too of a snapshot's space, and its part of a total that counts each file once, for its oldest holder. */
+  spaceOf(snapshot: Pick<StoredSnapshot, "path" | "linked">): { sharedBytes: number; countedElsewhere: number } {
+    const space = { sharedBytes: 0, countedElsewhere: 0 };
+    for (const [inode, bytes] of Object.entries(snapshot.linked)) {
+      const holders = (this.#byInode ??= groupBy(this.all, ({ linked }) => Object.keys(linked))).get(inode) ?? [];
+      if (holders.length < 2) continue;
+      space.sharedBytes += bytes;
+      const oldest = holders.reduce((a, b) =>
+        (b.descriptor?.createdAt ?? "") < (a.descriptor?.createdAt ?? "") ? b : a,
+      );
+      if (oldest.path !== snapshot.path) space.countedElsewhere += bytes;
+    }
+    return space;
   }
 
   withLabels(labels: Readonly<Record<string, string>>): StoredSnapshot[] {

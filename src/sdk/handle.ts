@@ -14,6 +14,9 @@ export class SnapshotHandle {
   readonly digest: string;
   /** Null for a snapshot that is stored under its digest. */
   readonly name: string | null;
+  /** Its group of msb 0.7, and whether the group's name stands for it. */
+  readonly group: string | null;
+  readonly head: boolean;
   readonly parentDigest: string | null;
   readonly scope: SnapshotScope;
   readonly imageRef: string;
@@ -39,6 +42,8 @@ export class SnapshotHandle {
   constructor(backend: Backend, record: SnapshotRecord, opener: Opener | null) {
     this.digest = record.digest;
     this.name = record.name;
+    this.group = record.group;
+    this.head = record.head;
     this.parentDigest = record.parent;
     this.scope = record.scope;
     this.imageRef = record.imageRef;

@@ -14,6 +14,8 @@ const SAVE_OPTIONS: OptionKinds<SaveOpts> = {
   withParents: "flag",
   withImage: "flag",
   plainTar: "flag",
+  msb: "text",
+  lastLayers: "number",
   level: "number",
   since: "snapshot",
   verify: "flag",

@@ -1,5 +1,5 @@
 import { owningStream } from "../archive/streams.js";
-import type { Backend, Labels, ListOptions, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
+import type { Backend, Labels, ListOptions, NoteOptions, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
 import type { ArchiveInput, ArchiveOutput } from "../archive/types.js";
 import type { LoadOptions } from "../backend/local/load/types.js";
 import type { SnapshotVerifyReport } from "../backend/local/verify/types.js";
@@ -12,8 +12,12 @@ import { removeSnapshot } from "./remove.js";
 import { saveArchive, type SaveOpts } from "./save.js";
 import { bindings, type SnapshotRef, withBackend, withHome, withLocalTarget, withTarget } from "./target.js";
 
-const LOAD_OPTIONS: OptionKinds<LoadOptions> = {
+/** @internal */
+export const LOAD_OPTIONS: OptionKinds<LoadOptions> = {
   name: "text",
+  msb: "text",
+  group: "text",
+  setHead: "flag",
   force: "flag",
   verify: "flag",
   expect: "text",
@@ -70,10 +74,11 @@ export class Snapshot {
   }
 
   /** Rebuilds the index, and adds the snapshots under `dir` to it. Gives how many that folder holds. */
-  static reindex(dir?: string): Promise<number> {
+  static reindex(dir?: string, opts: NoteOptions = {}): Promise<number> {
     return withHome("reindex", async (home) => {
       if (dir !== undefined) checkArgument("The folder", dir, "text");
-      return (await operations.list()).reindex(home, dir);
+      checkOptions(opts, { onNote: "function" });
+      return (await operations.list()).reindex(home, dir, opts.onNote);
     });
   }
 
@@ -163,6 +168,16 @@ export class Snapshot {
   /** What `create()` has to say, such as why it copied a disk's free space too. */
   get notes(): readonly string[] {
     return this.#record.notes ?? [];
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](
+    _depth: number,
+    options: object,
+    inspect: (value: object, options: object) => string,
+  ): string {
+    const { name, digest, path, imageRef, parent, createdAt } = this;
+    const labels = Object.fromEntries(this.labels);
+    return `Snapshot ${inspect({ name, digest, path, imageRef, parent, createdAt, labels }, options)}`;
   }
 
   /** Everything known about it, as plain data. */

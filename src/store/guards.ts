@@ -1,13 +1,16 @@
 // What has to hold before a snapshot is removed or replaced.
+import { closeSync, constants, openSync } from "node:fs";
 import { join } from "node:path";
 import { conditionOf, foreignFiles, type StoredSnapshot, titleOf } from "../artifact/directory.js";
-import { LAYERS_FOLDER, PAYLOAD_FILE } from "../artifact/file-names.js";
+import { DESCRIPTOR_FILE, LAYERS_FOLDER, PAYLOAD_FILE } from "../artifact/file-names.js";
 import { ForeignFilesError, SnapshotHasChildrenError, SnapshotPinnedError } from "../errors.js";
 import { type Catalog, identitiesOf } from "../index/catalog.js";
 import { canonicalPath, isInStore } from "../index/outside.js";
 import type { Home } from "../msb/home.js";
 import { checkRemovable } from "../os/refusals.js";
 import { statOf } from "../os/stamp.js";
+import { tryFlock } from "../os/system.js";
+import { SnapshotInUseError } from "./errors.js";
 
 const NAMES_IN_A_MESSAGE = 10;
 
@@ -51,6 +54,25 @@ export function checkChildless(home: Home, catalog: Catalog, artifact: StoredSna
     `Snapshot ${titleOf(artifact)} is the parent of ${listed(children.map(titleOf))}`,
     hint,
   );
+}
+
+/**
+ * Later releases of msb hold a shared lock on a descriptor while they use the snapshot's path.
+ * Our own readers need none: they hold the files themselves open.
+ */
+export async function whileUnread<Result>(
+  snapshot: StoredSnapshot | null,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const file = snapshot && join(snapshot.path, DESCRIPTOR_FILE);
+  if (!snapshot || !file || !statOf(file)?.isFile()) return work();
+  const fd = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    if (tryFlock(fd, "exclusive")) return await work();
+  } finally {
+    closeSync(fd);
+  }
+  throw new SnapshotInUseError(`Snapshot ${titleOf(snapshot)} is in use by msb`, "Try again when that has finished.");
 }
 
 function isLinkTo(link: string, path: string): boolean {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { checkConvertible, isFlat } from "../artifact/convert.js";
-import type { Layer } from "../artifact/descriptor.js";
+import { checkHasDisk, isFlat } from "../artifact/convert.js";
+import { filesOf, type LargeFile } from "../artifact/descriptor.js";
 import { readArtifact, type SoundSnapshot, titleOf } from "../artifact/directory.js";
 import { knownHash } from "../artifact/facts.js";
 import { checkIntegrity } from "../artifact/integrity.js";
@@ -8,7 +8,7 @@ import { RESTORE_HINT } from "../artifact/parse.js";
 import { type Disk, readerOf } from "../disk/disk.js";
 import type { DiskReader } from "../disk/extents.js";
 import { flatten, type OpenLayer, openLayers } from "../disk/layers.js";
-import { type Sources, withSources } from "../disk/source-file.js";
+import { type SourceFile, type Sources, withSources } from "../disk/source-file.js";
 import { hasCode, SnapshotIntegrityError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import type { OperationOptions } from "../progress.js";
@@ -17,6 +17,7 @@ import { resolveSound, type Target } from "./resolve.js";
 /** A snapshot with its files open. Removing or replacing it no longer affects the reader. */
 export interface OpenSnapshot extends SoundSnapshot {
   readonly layers: readonly OpenLayer[];
+  readonly volumeFiles: readonly SourceFile[];
 }
 
 export async function openSnapshot(
@@ -29,25 +30,28 @@ export async function openSnapshot(
     signal?.throwIfAborted();
     const artifact = await resolveSound(home, target);
     const { path, descriptor } = artifact;
-    if (descriptor.layers.length === 0) checkConvertible(descriptor, titleOf(artifact));
+    checkHasDisk(descriptor, titleOf(artifact));
     const files = descriptor.layers.map(({ file, format }) => ({ path: join(path, file), format }));
-    const layers = await openLayers(sources, files, signal).catch((error: unknown) => {
+    const volumes = descriptor.volumeFiles.map(({ file }) => ({ path: join(path, file), format: "raw" as const }));
+    const opened = await openLayers(sources, [...files, ...volumes], signal).catch((error: unknown) => {
       if (!hasCode(error, "ENOENT")) throw error;
     });
     // If it was replaced in between, these may be another snapshot's files.
-    if (layers && readArtifact(path)?.descriptor?.digest === descriptor.digest) return { ...artifact, layers };
+    if (opened && readArtifact(path)?.descriptor?.digest === descriptor.digest)
+      return { ...artifact, layers: opened.slice(0, files.length), volumeFiles: opened.slice(files.length) };
   }
 }
 
-/** Checks each layer file that has a recorded or a kept hash. */
+/** Checks each file that has a recorded or a kept hash. */
 export async function checkLayers(opened: OpenSnapshot, options: OperationOptions): Promise<void> {
-  for (const [index, layer] of opened.layers.entries()) {
-    const integrity = knownHash(opened, opened.descriptor.layers[index] as Layer);
-    if (integrity) await checkIntegrity(layer, integrity, layer.file.path, options);
+  const recorded = filesOf(opened.descriptor);
+  for (const [index, source] of [...opened.layers, ...opened.volumeFiles].entries()) {
+    const integrity = knownHash(opened, recorded[index] as LargeFile);
+    if (integrity) await checkIntegrity(source, integrity, source.file.path, options);
   }
 }
 
-/** The one file that the format we write holds for these layers, which lie on top of `base`. */
+/** The one file that the 0.6 format holds for these layers, which lie on top of `base`. */
 export async function flatDisk(
   { descriptor, layers }: Pick<OpenSnapshot, "descriptor" | "layers">,
   signal?: AbortSignal,

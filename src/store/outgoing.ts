@@ -1,13 +1,16 @@
-import { checkConvertible, type Conversion, convert, isFlat, reparent } from "../artifact/convert.js";
-import { type Integrity, type LargeFile, type Layer, MERKLE } from "../artifact/descriptor.js";
-import { titleOf } from "../artifact/directory.js";
+import { checkConvertible, type Conversion, isFlat, reparent, to06, to07 } from "../artifact/convert.js";
+import { filesOf, type Integrity, type LargeFile, MERKLE, merkleIntegrity } from "../artifact/descriptor.js";
+import { ownNameOf, titleOf } from "../artifact/directory.js";
 import { knownHash } from "../artifact/facts.js";
-import { checkDigest, shaAlgorithmOf } from "../artifact/integrity.js";
+import { checkDigest, checkIntegrity } from "../artifact/integrity.js";
+import { parseDescriptor } from "../artifact/parse.js";
 import { blocksOf, type Disk } from "../disk/disk.js";
 import { appendAll, clip, type Extent, subtract, unite } from "../disk/extents.js";
+import type { SourceFile } from "../disk/source-file.js";
 import { passOver } from "../pipeline/pass.js";
 import type { OperationOptions } from "../progress.js";
-import { checkLayers, flatDisk, type OpenSnapshot } from "./open.js";
+import { flatDisk, type OpenSnapshot } from "./open.js";
+import type { MsbGeneration } from "./types.js";
 
 /** A large file, to be read as a disk whatever its format. */
 export interface OutgoingFile extends LargeFile {
@@ -24,38 +27,58 @@ export interface OutgoingSnapshot extends Conversion {
   readonly files: readonly OutgoingFile[];
 }
 
-type Options = OperationOptions & { readonly verify?: boolean };
+interface Options extends OperationOptions {
+  /** False passes over every hash. */
+  readonly verify?: boolean;
+  /** By default its own, and 0.6 for a legacy snapshot. */
+  readonly msb?: MsbGeneration;
+}
 
-/** `parent` is its parent's digest in the same archive, if that is there. */
+/** `parent` is the digest that its parent goes out with, if that does. The stored files are not changed. */
 export async function outgoing(
   opened: OpenSnapshot,
   parent: string | null,
   options: Options,
 ): Promise<OutgoingSnapshot> {
-  const source = opened.descriptor;
+  const { descriptor: source, facts } = opened;
+  const generation = options.msb ?? (source.generation === "0.7" ? "0.7" : "0.6");
+  if (generation === "0.6") checkConvertible(source, titleOf(opened));
+  const flattens = generation === "0.6" && !isFlat(source);
+  const verify = options.verify !== false;
   const title = `Snapshot ${titleOf(opened)}`;
-  checkConvertible(source, titleOf(opened));
-  // Only a flat disk's Merkle root can be checked while it is written.
-  const checkFirst = !isFlat(source) || shaAlgorithmOf(source.layers[0]?.integrity);
-  if (checkFirst && options.verify !== false) await checkLayers(opened, options);
 
-  const disk = await flatDisk(opened, options.signal);
-  const needsRoot = !isFlat(source) && options.verify !== false && source.layers.every((layer) => layer.integrity);
-  const flatRoot = needsRoot ? (await passOver(disk, { phase: "flattening", hash: true }, options)).root : null;
-  let converted: Conversion = { descriptor: source, origin: opened.facts.origin, notes: [] };
-  if (source.generation !== "0.6") converted = convert(source, parent, flatRoot);
-  else if (parent !== null && parent !== source.parent) converted = { ...converted, ...reparent(source, parent) };
-  const { descriptor, origin, notes } = converted;
-  const integrity = isFlat(source) ? knownHash(opened, source.layers[0] as Layer) : descriptor.layers[0]?.integrity;
-  const expected = integrity?.algorithm === MERKLE && options.verify !== false ? integrity : null;
-  const files = [{ ...(descriptor.layers[0] as Layer), disk, expected, title }];
-  return { name: ownName(opened), descriptor, origin, notes, files };
-}
+  let contents: Array<{ disk: Disk; expected: Integrity | null }> = [];
+  for (const [index, file] of filesOf(source).entries()) {
+    const disk = (opened.layers[index] ?? opened.volumeFiles[index - opened.layers.length]) as SourceFile;
+    const hash = verify ? knownHash(opened, file) : null;
+    // Only the Merkle root of a file that goes out as it is can be checked while it is written.
+    const checkNow = hash && (flattens || hash.algorithm !== MERKLE);
+    if (checkNow) await checkIntegrity(disk, hash, disk.file.path, options);
+    contents.push({ disk, expected: checkNow ? null : hash });
+  }
+  let flatRoot: string | null = null;
+  if (flattens) {
+    const disk = await flatDisk(opened, options.signal);
+    if (verify && source.layers.every((layer) => layer.integrity))
+      flatRoot = (await passOver(disk, { phase: "flattening", hash: true }, options)).root;
+    contents = [{ disk, expected: flatRoot === null ? null : merkleIntegrity(flatRoot, disk.size) }];
+  }
 
-/** Without its group. */
-function ownName({ name, descriptor }: OpenSnapshot): string | null {
-  const member = descriptor.generation === "0.7" ? (name?.slice(name.indexOf(":") + 1) ?? null) : name;
-  return member === descriptor.id ? null : member;
+  // From its text, since a layer may be stored under another name than the descriptor gives it.
+  const asRecorded = { ...parseDescriptor(Buffer.from(source.text), opened.path), labels: source.labels };
+  let converted: Conversion = { descriptor: asRecorded, origin: facts.origin, notes: [] };
+  // One that came from 0.6 gets its old digest back.
+  const oldParent = facts.origin?.parent?.startsWith("sha256:") ? facts.origin.parent : null;
+  if (source.generation !== generation)
+    converted = generation === "0.7" ? to07(source) : to06(source, parent ?? oldParent, flatRoot);
+  else if (generation === "0.6" && parent !== null && parent !== source.parent)
+    converted = { ...converted, ...reparent(source, parent) };
+  const files = filesOf(converted.descriptor).map((file, index) => ({
+    ...file,
+    ...(contents[index] as (typeof contents)[number]),
+    title: contents.length > 1 ? `${title}'s ${file.file}` : title,
+  }));
+  return { ...converted, name: ownNameOf(opened), files };
 }
 
 export interface BlockScan {

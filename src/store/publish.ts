@@ -2,14 +2,16 @@
 import { realpathSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { Descriptor } from "../artifact/descriptor.js";
+import { type Descriptor, filesOf } from "../artifact/descriptor.js";
 import { readArtifact, type StoredSnapshot } from "../artifact/directory.js";
 import { type Facts, factsText, NO_FACTS } from "../artifact/facts.js";
-import { DESCRIPTOR_FILE, FACTS_FILE } from "../artifact/file-names.js";
+import { FACTS_FILE } from "../artifact/file-names.js";
+import { smallFilesOf } from "../artifact/formats/formats.js";
+import { volumeFoldersOf } from "../artifact/formats/volumes.js";
 import { ForeignFilesError, hasCode, SnapshotAlreadyExistsError, UnsupportedError } from "../errors.js";
 import { remember } from "../index/outside.js";
 import type { Home } from "../msb/home.js";
-import { PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../os/durable.js";
+import { makeFolders, PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../os/durable.js";
 import { entriesOf } from "../os/folder.js";
 import { withLock } from "../os/lock.js";
 import { handOver } from "../os/owner.js";
@@ -33,12 +35,14 @@ export async function stageFolder(staging: Staging): Promise<string> {
   return folder;
 }
 
-/** Completes a staged folder whose disk is already synced. */
+/** Completes a staged folder whose large files are already synced. */
 export async function seal(folder: string, descriptor: Descriptor, known: Partial<Facts>): Promise<void> {
   const facts = { ...NO_FACTS, arrivedAt: new Date().toISOString(), ...known };
   await writeSynced(join(folder, FACTS_FILE), factsText(descriptor.digest, facts));
-  await writeSynced(join(folder, DESCRIPTOR_FILE), descriptor.text);
-  await syncFolder(folder);
+  for (const [file, text] of smallFilesOf(descriptor)) await writeSynced(join(folder, file), text);
+  for (const needed of volumeFoldersOf(descriptor)) await makeFolders(join(folder, needed));
+  const folders = filesOf(descriptor).map(({ file }) => dirname(join(folder, file)));
+  await Promise.all([...new Set([folder, ...folders])].map(syncFolder));
 }
 
 /** The caller holds the store's lock, and read `snapshot` under it. */
@@ -77,6 +81,11 @@ export function occupantOf(path: string): StoredSnapshot | null {
 /** Gives a sealed folder its name. With `replace`, what was there ends up in the staged folder's place. */
 export async function install(home: Home, staged: string, path: string, replace: boolean, hint: string): Promise<void> {
   await remember(home, [path]);
+  await moveInto(staged, path, replace, hint);
+}
+
+/** With `replace`, what was there ends up in the staged folder's place. */
+export async function moveInto(staged: string, path: string, replace: boolean, hint: string): Promise<void> {
   if (replace) {
     handOver(staged);
     if (exchange(staged, path)) return syncFolder(dirname(path));

@@ -8,7 +8,9 @@ import { InvalidArgumentError, SnapshotNotFoundError } from "../errors.js";
 import type { Catalog } from "../index/catalog.js";
 import { loadCatalog } from "../index/refresh.js";
 import { absolutePath, type Home } from "../msb/home.js";
+import { didYouMean } from "../nearest.js";
 import { statOf } from "../os/stamp.js";
+import { memberOf } from "./groups.js";
 
 /** What the user typed, or a snapshot that was seen before, which stands for that very one and no later one of its name. */
 export type Target = string | StoredSnapshot | { readonly reference: string; readonly digest: string };
@@ -37,6 +39,9 @@ export async function resolve(
     const direct = readArtifact(path) ?? readArtifact(groupHead(path) ?? path);
     if (direct) return direct;
     if (isPath(target)) throw notFound(home, target);
+    const [, group, member] = /^([^:]+):(.+)$/.exec(target) ?? [];
+    const found = group && member ? memberOf(join(home.snapshots, group), member) : null;
+    if (found) return resolve(home, found);
   }
 
   const known = await catalog();
@@ -50,7 +55,7 @@ export async function resolve(
   }
   const chosen = matches.find((match) => !match.fault) ?? matches[0];
   // A name is its folder's, but a digest may be that of a descriptor which cannot be read.
-  if (!chosen) throw (digestPrefixOf(target) && known.unreadable?.fault) || notFound(home, target);
+  if (!chosen) throw (digestPrefixOf(target) && known.unreadable?.fault) || notFound(home, target, known);
   return resolve(home, chosen);
 }
 
@@ -68,7 +73,7 @@ function lookUp(catalog: Catalog, reference: string): StoredSnapshot[] {
   return byDigest.length > 0 ? byDigest : catalog.withIdentity(reference);
 }
 
-function notFound(home: Home, reference: string): SnapshotNotFoundError {
+function notFound(home: Home, reference: string, catalog?: Catalog): SnapshotNotFoundError {
   const quoted = JSON.stringify(reference);
   const local = reference.includes("\0") ? undefined : statOf(absolutePath(reference));
   if (local?.isFile())
@@ -88,5 +93,9 @@ function notFound(home: Home, reference: string): SnapshotNotFoundError {
     );
   }
   const hint = local ? `For the folder here, write ./${reference}.` : "Run `msbsnap list` to see what is there.";
-  return new SnapshotNotFoundError(`There is no snapshot ${quoted} in ${home.snapshots}`, hint);
+  const nearest = didYouMean(reference, catalog?.all.flatMap(({ name }) => name ?? []) ?? []);
+  return new SnapshotNotFoundError(
+    `There is no snapshot ${quoted} in ${home.snapshots}`,
+    nearest ? `${nearest} ${hint}` : hint,
+  );
 }

@@ -1,12 +1,15 @@
 import { Header } from "tar/header";
-import { PRIVATE_FILE } from "../../os/durable.js";
 import { UnsupportedError } from "../../errors.js";
+import { PRIVATE_FILE } from "../../os/durable.js";
+import { isVolumePath } from "../layout.js";
 import {
+  denseMember,
   EXTENSION_SLOTS,
   HEADER_SLOTS,
   isMacLitter,
   type Member,
   NUMBER_BYTES,
+  paddingAfter,
   REAL_SIZE_AT,
   slotsOf,
   storedSizeOf,
@@ -19,7 +22,7 @@ const [MAGIC_AT, CHECKSUM_AT] = [257, 148];
 
 /** Refuses a path that msb cannot read, or that a reader would pass over. */
 export function checkMemberPath(path: string): void {
-  if (Buffer.byteLength(path) <= MAX_PATH_BYTES && !isMacLitter(path)) return;
+  if (Buffer.byteLength(path) <= MAX_PATH_BYTES ? !isMacLitter(path) : isVolumePath(path)) return;
   throw new UnsupportedError(
     `${path} is ${isMacLitter(path) ? "a name that macOS keeps for itself" : "too long a name for msb's archives"}`,
     "Copy the snapshot's folder instead.",
@@ -28,11 +31,23 @@ export function checkMemberPath(path: string): void {
 
 /** A GNU header, with its sparse map. Owner and time are fixed, so that one snapshot gives one archive. */
 export function encodeHeader(member: Member): Buffer {
-  checkMemberPath(member.path);
+  const { path } = member;
+  checkMemberPath(path);
+  const type = storedSizeOf(member) < member.size ? "SparseFile" : "File";
+  if (Buffer.byteLength(path) <= MAX_PATH_BYTES) return encode(member, type);
+  const name = Buffer.from(`${path}\0`);
+  return Buffer.concat([
+    encode(denseMember("././@LongLink", name.length), "NextFileHasLongPath"),
+    name,
+    Buffer.alloc(paddingAfter(name.length)),
+    encode({ ...member, path: path.replaceAll("/", "_").slice(-MAX_PATH_BYTES) }, type),
+  ]);
+}
+
+function encode(member: Member, type: "File" | "SparseFile" | "NextFileHasLongPath"): Buffer {
   const slots = slotsOf(member);
   const extensions = Math.max(0, Math.ceil((slots.length / 2 - HEADER_SLOTS.count) / EXTENSION_SLOTS.count));
   const blocks = Buffer.alloc((1 + extensions) * TAR_BLOCK);
-  const type = slots.length > 0 ? "SparseFile" : "File";
   new Header({
     path: member.path,
     type,

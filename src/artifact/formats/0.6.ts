@@ -141,6 +141,7 @@ function descriptorOf(stored: Stored, extensions: string): Descriptor {
     layers: disk ? [upperLayer(disk.upper, disk.format)] : [],
     diskSize: disk?.upper.size_bytes ?? null,
     checkpoint: state.kind === "checkpoint" ? state.manifest : undefined,
+    volumeFiles: [],
     rootLayout: "managed",
     extensions: stored.extensions,
     requires,

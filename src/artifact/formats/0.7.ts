@@ -1,29 +1,30 @@
+import { randomBytes } from "node:crypto";
 import * as v from "valibot";
 import { parseJson, validated } from "../../json.js";
-import { labelsText, objectText } from "../canonical.js";
-import type { Descriptor, Labels, Layer } from "../descriptor.js";
+import { labelsText, objectText, sortedByKey } from "../canonical.js";
+import { type Descriptor, type Integrity, type Labels, type Layer, storedIntegrity } from "../descriptor.js";
 import { sha256Of } from "../digest.js";
-import { LABELS_FILE, LAYERS_FOLDER, SNAPSHOT_ID } from "../file-names.js";
+import { LABELS_FILE, LAYERS_FOLDER } from "../file-names.js";
 import {
   checkRequires,
   Format,
   IntegritySchema,
   JsonObject,
   LabelsSchema,
+  LayerId,
   Sha256,
   Size,
+  SnapshotId,
   Text,
   Word,
 } from "../schemas.js";
 import { canonicalTime, Timestamp, toUtc } from "../timestamp.js";
 import type { DescriptorFormat } from "./format.js";
+import { volumeFilesOf } from "./volumes.js";
 
 const LAYERED_SCHEMA = "microsandbox.snapshot/1";
 const LABELS_SCHEMA = "microsandbox.snapshot-metadata/1";
 const MAX_DEPTH = 66;
-
-export const SnapshotId = v.pipe(v.string(), v.regex(SNAPSHOT_ID, "expected snap_ and 32 hex digits"));
-const LayerId = v.pipe(v.string(), v.regex(/^layer_[0-9a-f]{32}$/, "expected layer_ and 32 hex digits"));
 
 const FileState = v.strictObject({
   kind: v.literal("file"),
@@ -99,23 +100,65 @@ function parseLayered(value: unknown): Descriptor {
     fstype: disk?.filesystem ?? "",
     layers: disk ? layersOf(disk) : [],
     diskSize: disk?.virtual_size ?? null,
+    volumeFiles: volumeFilesOf(extensions),
     rootLayout: root_disk.layout,
     extensions,
     requires,
   };
 }
 
+export interface NewLayer extends Pick<Layer, "format" | "diskSize"> {
+  readonly id: string;
+  readonly integrity: Integrity | null;
+}
+
+type Fields = Pick<Descriptor, "createdAt" | "parent" | "image" | "sourceSandbox" | "labels" | "fstype"> &
+  Partial<Pick<Descriptor, "id" | "rootLayout" | "extensions" | "requires">> & { readonly layers: readonly NewLayer[] };
+
+export function newId(kind: "snap" | "layer"): string {
+  return `${kind}_${randomBytes(16).toString("hex")}`;
+}
+
+/** `parent` is an id, and `layers` has the oldest first. */
+export function newDescriptor07(fields: Fields): Descriptor {
+  const { layers, image } = fields;
+  const top = layers.at(-1) as NewLayer;
+  const descriptor = parseLayered({
+    schema: LAYERED_SCHEMA,
+    snapshot_id: fields.id ?? newId("snap"),
+    scope: "file",
+    parent: fields.parent,
+    capture: {
+      consistency: "crash-consistent",
+      created_at: fields.createdAt,
+      source_checkpoint: null,
+      source_lineage: fields.sourceSandbox,
+    },
+    image: { reference: image.ref, manifest_digest: image.manifestDigest },
+    root_disk: { layout: fields.rootLayout ?? "managed" },
+    state: {
+      kind: "file",
+      disk_format: top.format,
+      filesystem: fields.fstype,
+      head: top.id,
+      virtual_size: top.diskSize,
+      layers: layers.map(({ id, format, diskSize, integrity }, index) => ({
+        layer_id: id,
+        backing: layers[index - 1]?.id ?? null,
+        format,
+        virtual_size: diskSize,
+        payload: { file_kind: "regular", integrity: storedIntegrity(integrity) },
+      })),
+    },
+    extensions: fields.extensions ?? {},
+    requires: (fields.requires ?? []).toSorted(),
+  });
+  return { ...descriptor, labels: sortedByKey(fields.labels) };
+}
+
 function parseLabels(bytes: Uint8Array): Labels {
   const schema = v.object({ schema: v.literal(LABELS_SCHEMA), labels: LabelsSchema });
   return validated(schema, parseJson(bytes)).labels;
-}
-
-export function parseMemberName(bytes: Uint8Array): string {
-  return validated(v.object({ name: Word }), parseJson(bytes)).name;
-}
-
-export function parseGroupHead(bytes: Uint8Array): string | null {
-  return validated(v.object({ head: v.nullable(SnapshotId) }), parseJson(bytes)).head;
 }
 
 function layersOf({ layers, head, disk_format, virtual_size }: v.InferOutput<typeof FileState>): Layer[] {

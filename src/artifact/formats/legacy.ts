@@ -41,6 +41,7 @@ function parseLegacy(value: unknown): Descriptor {
     fstype: front.fstype,
     layers: [upperLayer(upper, "raw")],
     diskSize: upper.size_bytes,
+    volumeFiles: [],
     rootLayout: "managed",
     extensions: {},
     requires: [],

@@ -11,7 +11,7 @@ import { reclaim } from "../../os/staging.js";
 import { paced } from "../../pacer.js";
 import { workFolders } from "../../store/work-folders.js";
 import type { ListOptions, SnapshotRecord } from "../backend.js";
-import { newestFirst, recordOf } from "../record.js";
+import { listedRecordOf, newestFirst } from "../record.js";
 
 export async function list(home: Home, options: ListOptions): Promise<SnapshotRecord[]> {
   return recordsOf(await loadCatalog(home), options);
@@ -22,7 +22,7 @@ export async function listFolder(folder: string, options: ListOptions = {}): Pro
   return recordsOf(new Catalog(await scan(absolutePath(folder))), options);
 }
 
-export async function reindex(home: Home, folder?: string): Promise<number> {
+export async function reindex(home: Home, folder?: string, onNote?: (note: string) => void): Promise<number> {
   const path = folder === undefined ? home.snapshots : absolutePath(folder);
   const found = path === home.snapshots ? null : await scan(path);
   if (found)
@@ -32,6 +32,7 @@ export async function reindex(home: Home, folder?: string): Promise<number> {
     );
   const { all } = await loadCatalog(home, "rebuild");
   for (const parent of workFolders(home, all).add(path)) await reclaim(parent);
+  for (const note of await (await import("../../index/msb-index.js")).reindexMsb(home)) onNote?.(note);
   if (!found) await (await import("../../image/reindex.js")).reindexImages(home);
   return (found ?? all.filter((stored) => stored.path.startsWith(`${path}/`))).length;
 }
@@ -39,7 +40,7 @@ export async function reindex(home: Home, folder?: string): Promise<number> {
 function recordsOf(catalog: Catalog, { labels = {} }: ListOptions): SnapshotRecord[] {
   return catalog
     .withLabels(labels)
-    .map((stored) => recordOf(stored, catalog))
+    .map((stored) => listedRecordOf(stored, catalog))
     .toSorted(newestFirst);
 }
 

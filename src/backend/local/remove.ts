@@ -1,26 +1,24 @@
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import type { StoredSnapshot } from "../../artifact/directory.js";
-import { GROUP_FILE, GROUP_LOCK_FILE } from "../../artifact/file-names.js";
-import { groupHead, groupOf } from "../../artifact/group.js";
+import { groupOf } from "../../artifact/group.js";
 import { explained, MsbsnapError } from "../../errors.js";
 import type { Catalog } from "../../index/catalog.js";
+import { inStepWithMsb } from "../../index/msb-index.js";
 import { canonicalPath, forget, realPathOf } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
-import { withLock } from "../../os/lock.js";
-import { reclaim, replaceFile, retire } from "../../os/staging.js";
-import { checkChildless, checkDeletable } from "../../store/guards.js";
+import { reclaim, retire } from "../../os/staging.js";
+import { retireMember, withGroupLocks } from "../../store/groups.js";
+import { checkChildless, checkDeletable, whileUnread } from "../../store/guards.js";
 import { withStoreLock } from "../../store/publish.js";
 import { resolve } from "../../store/resolve.js";
-import type { RemoveOptions, Target } from "../backend.js";
-
-const HEADLESS_GROUP = JSON.stringify({ schema: "microsandbox.snapshot-group/1", head: null });
+import type { NoteOptions, RemoveOptions, Target } from "../backend.js";
 
 /** Removes all that it can, in whatever order they are named. Gives the reason for each target that stays. */
 export async function remove(
   home: Home,
   targets: readonly Target[],
-  { force, signal }: RemoveOptions,
+  { force, signal, onNote }: RemoveOptions & NoteOptions,
 ): Promise<Map<Target, MsbsnapError>> {
   const failures = new Map<Target, MsbsnapError>();
   const attempt = (named: readonly Target[], work: () => Promise<unknown>): Promise<unknown> =>
@@ -47,18 +45,27 @@ export async function remove(
     await withStoreLock(home, signal, async () => {
       const catalog = force && found.size === 1 ? null : await loadCatalog(home);
       const snapshots = [...found.values()].map(({ stored }) => stored);
-      for (const stored of catalog ? inRemovalOrder(home, catalog, snapshots) : snapshots) {
-        signal?.throwIfAborted();
-        await attempt(found.get(stored.path)?.named ?? [], async () => {
-          await withdraw(home, stored, force ? null : catalog);
-          catalog?.drop(stored.path);
-        });
-      }
+      const { notes } = await inStepWithMsb(home, snapshots, async () => {
+        for (const stored of catalog ? inRemovalOrder(home, catalog, snapshots) : snapshots) {
+          signal?.throwIfAborted();
+          await attempt(found.get(stored.path)?.named ?? [], async () => {
+            await withdraw(home, stored, force ? null : catalog);
+            catalog?.drop(stored.path);
+          });
+        }
+      });
+      for (const note of notes) onNote?.(note);
     });
   } finally {
-    for (const folder of new Set([...found.keys()].map((path) => dirname(path)))) await reclaim(folder);
+    for (const folder of new Set([...found.values()].flatMap(({ stored }) => foldersAround(stored))))
+      await reclaim(folder);
   }
   return failures;
+}
+
+/** Where it, or the group that it was the last of, lies once it is withdrawn. */
+export function foldersAround({ path, group }: StoredSnapshot): string[] {
+  return group ? [dirname(path), dirname(dirname(path))] : [dirname(path)];
 }
 
 /** Children before their parents, and links before what they lead to, so that stopping midway breaks nothing. */
@@ -84,13 +91,7 @@ export async function withdraw(home: Home, seen: StoredSnapshot, lineage: Catalo
   if (lineage) checkChildless(home, lineage, artifact, "Remove those first, or use --force.");
   const { path } = artifact;
   const group = groupOf(path);
-  if (group) {
-    await withLock(join(group, GROUP_LOCK_FILE), async () => {
-      if (groupHead(group) === path) await replaceFile(join(group, GROUP_FILE), HEADLESS_GROUP);
-      await retire(path);
-    });
-  } else {
-    await retire(path);
-  }
+  const work = (): Promise<void> => whileUnread(artifact, () => (group ? retireMember(group, artifact) : retire(path)));
+  await (group ? withGroupLocks(group, undefined, work) : work());
   await forget(home, canonicalPath(home, path));
 }

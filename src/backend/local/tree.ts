@@ -5,7 +5,7 @@ import { loadCatalog } from "../../index/refresh.js";
 import type { Home } from "../../msb/home.js";
 import { resolve } from "../../store/resolve.js";
 import type { Target, TreeNode } from "../backend.js";
-import { newestFirst, recordOf } from "../record.js";
+import { listedRecordOf, newestFirst } from "../record.js";
 
 /** Every chain, or the one that `target` is in. */
 export async function tree(home: Home, target?: Target): Promise<TreeNode[]> {
@@ -22,7 +22,7 @@ export async function tree(home: Home, target?: Target): Promise<TreeNode[]> {
 export function forestOf(catalog: Catalog, onlyRoot?: StoredSnapshot): TreeNode[] {
   const entryOf = (stored: StoredSnapshot): { stored: StoredSnapshot; snapshot: TreeNode["snapshot"] } => ({
     stored,
-    snapshot: recordOf(stored, catalog),
+    snapshot: listedRecordOf(stored, catalog),
   });
   const children = new Map<StoredSnapshot | undefined, Array<ReturnType<typeof entryOf>>>();
   for (const entry of catalog.all.map(entryOf).toSorted((a, b) => newestFirst(a.snapshot, b.snapshot))) {

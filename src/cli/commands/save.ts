@@ -1,13 +1,13 @@
 import { fstatSync, statSync } from "node:fs";
 import { isatty } from "node:tty";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { InvalidArgumentError, saveArchive, type SaveOpts } from "../../sdk/index.js";
 import { wholeNumber } from "../arguments.js";
 import { defineCommand, sessionFor } from "../session.js";
 
 export function registerSave(program: Command): void {
   defineCommand(program, {
-    usage: "save <ref> <out>",
+    usage: "save <ref> [out]",
     summary: "Write a snapshot to an archive, or to standard output with -",
     examples: [
       "save base base.tar.zst --with-image",
@@ -15,17 +15,30 @@ export function registerSave(program: Command): void {
       "save app - | ssh host msbsnap load -",
     ],
   })
+    .alias("export")
+    .option("-o, --output <out>", "the archive, in place of the second argument")
     .option("--with-parents", "include every ancestor")
     .option("--with-image", "include the image, so that it boots offline")
     .option("--plain-tar", "do not compress; a name that ends in .tar implies it")
     .option("--level <N>", "a zstd level, 1 to 19, in place of the tuned default", wholeNumber)
     .option("--since <ref>", "hold only the blocks that differ from this snapshot; only msbsnap loads the result")
     .option("--no-verify", "do not check the recorded hash, to salvage a damaged snapshot")
+    .option("--last-layers <N>", "hold only the newest N layers of a 0.7 snapshot", wholeNumber)
+    .addOption(new Option("--msb <version>", "write this msb's format, in place of its own").choices(["0.6", "0.7"]))
+    .option("-q, --quiet", "print nothing")
     .action(save);
 }
 
-async function save(reference: string, out: string, options: SaveOpts): Promise<void> {
-  const session = sessionFor(options);
+async function save(
+  reference: string,
+  given: string | undefined,
+  flags: SaveOpts & { output?: string; quiet?: boolean },
+): Promise<void> {
+  const session = sessionFor(flags);
+  const { output, quiet, ...options } = flags;
+  const out = given ?? output;
+  if (out === undefined || (given !== undefined && output !== undefined))
+    throw new InvalidArgumentError("Save writes one archive", "Name it after the snapshot, or with -o.");
   const toStdout = out === "-" || isOpenAs(1, out);
   if (toStdout && process.stdout.isTTY)
     throw new InvalidArgumentError("Standard output is a terminal", "Pipe the archive on, or name a file.");
@@ -36,10 +49,10 @@ async function save(reference: string, out: string, options: SaveOpts): Promise<
     toStdout ? process.stdout : out,
     { ...options, ...session },
   );
-  for (const text of notes) note(`note: ${text}`);
+  for (const text of quiet ? [] : notes) note(`note: ${text}`);
   const result = { digest, path, archive_bytes: archiveBytes, archive_digest: archiveDigest, notes };
-  if (!session.json) note(`archive digest: ${archiveDigest}`);
-  if (!toStdout) session.print(result, [out]);
+  if (!session.json && !quiet) note(`archive digest: ${archiveDigest}`);
+  if (!toStdout) session.print(result, quiet ? [] : [out]);
   else if (session.json) note(JSON.stringify(result));
 }
 

@@ -1,11 +1,11 @@
 // What msb writes to its `snapshot_index` for a snapshot.
 import { readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { convertedTo07 } from "./stopgap.js";
+import { to07 } from "../../artifact/convert.js";
 import type { Descriptor } from "../../artifact/descriptor.js";
 import { readArtifact } from "../../artifact/directory.js";
 import { MEMBER_NAME_FILE, SNAPSHOT_ID } from "../../artifact/file-names.js";
-import { parseMemberName } from "../../artifact/formats/0.7.js";
+import { parseMemberName } from "../../artifact/group.js";
 import { toUtc } from "../../artifact/timestamp.js";
 import { statOf } from "../../os/stamp.js";
 import type { Entry, Row } from "./table.js";
@@ -29,7 +29,7 @@ export function readEntry(path: string, from = path): Reading | null {
 
   const given = statOf(path)?.isSymbolicLink() ? real : path;
   const isMember = descriptor.generation === "0.7" && SNAPSHOT_ID.test(basename(real));
-  const in07 = descriptor.generation === "0.7" ? descriptor : convertedTo07(descriptor);
+  const in07 = descriptor.generation === "0.7" ? descriptor : to07(descriptor).descriptor;
   const rows = {
     "0.6": { ...commonColumns(descriptor), name: basename(given), artifact_path: given },
     "0.7": {

@@ -7,9 +7,10 @@ import { AlteredBaseError } from "../../../archive/proof.js";
 import type { ArchiveInput } from "../../../archive/types.js";
 import type { StoredSnapshot } from "../../../artifact/directory.js";
 import type { Disk } from "../../../disk/disk.js";
-import { flatten } from "../../../disk/layers.js";
+import { flatten, type OpenLayer } from "../../../disk/layers.js";
 import type { Sources } from "../../../disk/source-file.js";
 import { SnapshotNotFoundError } from "../../../errors.js";
+import { Catalog } from "../../../index/catalog.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
 import type { OperationOptions } from "../../../progress.js";
@@ -18,8 +19,16 @@ import { checkLayers, flatDisk, openSnapshot } from "../../../store/open.js";
 
 const HINT = "Load the base first, or ask for a whole archive.";
 
+export class MissingBaseError extends SnapshotNotFoundError {}
+
+export interface BaseOptions extends OperationOptions {
+  /** Snapshots to look in besides the home's. */
+  readonly bases?: readonly StoredSnapshot[];
+}
+
 export interface OmittedLayers {
   readonly disk: Disk;
+  readonly layers: readonly OpenLayer[];
   /** Whose descriptor recorded the hashes that they passed. Null if some had none. */
   readonly provenBy: "delta" | "base" | null;
 }
@@ -31,12 +40,12 @@ export type OpenBase = (delta: DeltaHeader, sources: Sources) => Promise<Disk>;
 export async function withDeltaBase<Result>(
   home: Home,
   archive: ArchiveInput | null,
-  options: OperationOptions,
+  options: BaseOptions,
   read: (openBase: OpenBase) => Promise<Result>,
 ): Promise<Result> {
   let untried: StoredSnapshot[] | undefined;
   const openBase: OpenBase = async (delta, sources) => {
-    untried ??= await copiesOfBase(home, delta);
+    untried ??= await copiesOfBase(home, delta, options);
     const opened = await openSoundCopy(home, untried, sources, options);
     untried = untried.filter(({ path }) => path !== opened.path);
     return flatDisk(opened, options.signal);
@@ -52,41 +61,46 @@ export async function withDeltaBase<Result>(
 }
 
 /** For a stream, which can be read only once. */
-export function openDeltaBase(
-  home: Home,
-  delta: DeltaHeader,
-  sources: Sources,
-  options: OperationOptions,
-): Promise<Disk> {
+export function openDeltaBase(home: Home, delta: DeltaHeader, sources: Sources, options: BaseOptions): Promise<Disk> {
   return withDeltaBase(home, null, options, (openBase) => openBase(delta, sources));
 }
 
-async function copiesOfBase(home: Home, delta: DeltaHeader): Promise<StoredSnapshot[]> {
-  const catalog = await loadCatalog(home, "read");
-  const copies = [delta.base, delta.base_origin ?? delta.base].flatMap((digest) => catalog.withIdentity(digest));
-  if (copies.length > 0) return copies;
-  throw new SnapshotNotFoundError(`The archive is a delta, and its base ${delta.base} is not here`, HINT);
+async function candidates(home: Home, { bases = [] }: BaseOptions): Promise<Catalog> {
+  return new Catalog([...bases, ...(await loadCatalog(home, "read")).all]);
 }
 
-/** For a delta of msb 0.7, which leaves out its oldest layers: the disk that those make. Null if none is left out. */
+async function copiesOfBase(home: Home, delta: DeltaHeader, options: BaseOptions): Promise<StoredSnapshot[]> {
+  const catalog = await candidates(home, options);
+  const copies = [delta.base, delta.base_origin ?? delta.base].flatMap((digest) => catalog.withIdentity(digest));
+  if (copies.length > 0) return copies;
+  throw new MissingBaseError(`The archive is a delta, and its base ${delta.base} is not here`, HINT);
+}
+
+/**
+ * For a delta of msb 0.7, which leaves out its oldest layers: the disk that those make. Null if none is left out.
+ * With `asFiles`, a base that has been flattened into one disk will not do.
+ */
 export async function openOmittedLayers(
   home: Home,
   snapshot: ArchivedSnapshot,
   sources: Sources,
-  options: OperationOptions,
+  options: BaseOptions,
+  asFiles = false,
 ): Promise<OmittedLayers | null> {
-  const count = snapshot.layers.findLastIndex(({ member }) => !member) + 1;
-  const newest = snapshot.layers[count - 1]?.layer;
+  const count = snapshot.files.findLastIndex(({ member }) => !member) + 1;
+  const newest = snapshot.descriptor.layers[count - 1];
   if (!newest) return null;
-  if (snapshot.layers.slice(0, count).some(({ member }) => member))
+  if (snapshot.files.slice(0, count).some(({ member }) => member))
     throw damagedArchive("it leaves out a layer above one that it holds");
 
-  const { all } = await loadCatalog(home, "read");
+  const { all } = await candidates(home, options);
   const copies = all.filter(
-    ({ descriptor, facts }) => facts.origin?.layer === newest.id || descriptor?.layers[count - 1]?.id === newest.id,
+    ({ descriptor, facts }) =>
+      (facts.origin?.layer === newest.id && (!asFiles || newest.format === "raw")) ||
+      descriptor?.layers[count - 1]?.id === newest.id,
   );
   if (copies.length === 0)
-    throw new SnapshotNotFoundError(`The archive is a delta, and no snapshot here has its base, ${newest.id}`, HINT);
+    throw new MissingBaseError(`The archive is a delta, and no snapshot here has its base, ${newest.id}`, HINT);
   // msb rewrites qcow2 headers on each capture, so only a raw layer keeps the hash that the delta records.
   const fromDelta = newest.format === "raw" ? newest.integrity : null;
   return tryCopies(copies, async (copy) => {
@@ -95,10 +109,13 @@ export async function openOmittedLayers(
     const recorded = opened.descriptor.layers
       .slice(0, count)
       .map((layer) => ({ ...layer, integrity: fromDelta ?? layer.integrity }));
-    await checkLayers({ ...opened, layers, descriptor: { ...opened.descriptor, layers: recorded } }, options);
+    await checkLayers(
+      { ...opened, layers, volumeFiles: [], descriptor: { ...opened.descriptor, layers: recorded } },
+      options,
+    );
     const disk = await flatten(layers, options.signal);
     // A kept root shows only that the base is as it arrived, which may have been unchecked.
-    if (!recorded.every((layer) => layer.integrity)) return { disk, provenBy: null };
-    return { disk, provenBy: fromDelta ? "delta" : "base" };
+    if (!recorded.every((layer) => layer.integrity)) return { disk, layers, provenBy: null };
+    return { disk, layers, provenBy: fromDelta ? "delta" : "base" };
   });
 }

@@ -17,7 +17,7 @@ import type { IncomingSnapshot } from "../../../store/incoming.js";
 import { Placement } from "../../../store/placement.js";
 import type { SnapshotRecord } from "../../backend.js";
 import { recordOf } from "../../record.js";
-import { type OpenBase, withDeltaBase } from "./bases.js";
+import { type BaseOptions, type OpenBase, withDeltaBase } from "./bases.js";
 import { uncoveredBy } from "./coverage.js";
 import type { LoadOptions } from "./types.js";
 import { unpack } from "./unpack.js";
@@ -26,7 +26,7 @@ import { unpack } from "./unpack.js";
 const BYTES_WORTH_SPARING = 16 << 20;
 
 /** What a pull adds. */
-export interface LoadRequest extends LoadOptions {
+export interface LoadRequest extends LoadOptions, BaseOptions {
   /** The Merkle root that the head's disk must have. That disk then counts as covered. */
   readonly root?: string;
   /** The disk that a delta applies to, in place of a snapshot in the home. */
@@ -51,10 +51,13 @@ export async function load(
 
   const work = async (staging: Staging, openBase: OpenBase): Promise<SnapshotRecord> => {
     const placement = new Placement(home, folder, staging, request);
-    const destination: ReceivePlan["destination"] = async (kind, member, owner) => {
+    const borrowed = new Map<string, string>();
+    const destination: ReceivePlan["destination"] = async (kind, member, owner, file) => {
       if (kind === "image-object") return images.destination(imageFileOf(member.path) as string);
-      const worthSparing = owner && (kind === "file-delta" || storedSizeOf(member) > BYTES_WORTH_SPARING);
-      return worthSparing && (await placement.borrowDisk(owner)) ? null : staging.newPath();
+      const worthSparing = owner && file && (kind === "file-delta" || storedSizeOf(member) > BYTES_WORTH_SPARING);
+      const link = worthSparing && (await placement.borrow(owner, file));
+      if (link) borrowed.set(member.path, link);
+      return link ? null : staging.newPath();
     };
     const received = await withSources((sources) => {
       const deltaBase: ReceivePlan["deltaBase"] = async (delta) => request.base ?? openBase(delta, sources);
@@ -64,9 +67,10 @@ export async function load(
 
     const contents = contentsOf(received);
     const pin = checkExpected(expected, contents.snapshots.at(-1)?.descriptor.digest ?? "", received.digest);
+    const unpacking = { ...request, delta: received.delta, borrowed, staging };
     const unpacked = [];
     for (const archived of contents.snapshots)
-      unpacked.push(await unpack(home, archived, received.delta, placement.borrowed, staging, request));
+      unpacked.push(await unpack(home, archived, placement.generationOf(archived.descriptor), unpacking));
     const compared = unpacked.map((snapshot) => snapshot.compared);
     if (request.root !== undefined) {
       checkRoot(unpacked.at(-1) as IncomingSnapshot, request.root);

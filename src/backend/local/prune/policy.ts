@@ -14,6 +14,8 @@ export interface PruneEntry {
   readonly arrivedAt: number;
   /** None for a link. */
   readonly ownBytes: number;
+  /** The part of that which is in files with other hard links, by inode. */
+  readonly linked?: Readonly<Record<string, number>>;
   /** Why it stays whatever the policy, or null. */
   readonly exemption: string | null;
 }
@@ -62,8 +64,11 @@ export function planPrune(
     for (const link of newlyNeeded(copies)) kept.set(link, `an ancestor of ${nameOf(copies[0])}`);
     kept.set(copies, reason);
   };
+  const counted = new Set<string>();
   const sizeOf = (line: readonly Copies[]): number =>
-    line.flatMap((copies) => (candidates.has(copies) ? copies : [])).reduce((sum, entry) => sum + entry.ownBytes, 0);
+    line
+      .flatMap((copies) => (candidates.has(copies) ? copies : []))
+      .reduce((sum, entry) => sum + newBytesOf(entry, counted), 0);
 
   for (const copies of byDigest.values()) {
     const { digest } = copies[0].snapshot;
@@ -90,18 +95,31 @@ export function planPrune(
     policy.keepWithinMs !== undefined && "too old",
     maxBytes !== undefined && "over the size limit",
   ];
+  const reasonOf = (entry: PruneEntry): string | undefined =>
+    exemptionOf(entry) ?? kept.get(byDigest.get(keyOf(entry)) as Copies);
+  const held = new Set(ordered.filter(reasonOf).flatMap(({ linked = {} }) => Object.keys(linked)));
   return ordered.map((entry) => {
     const { snapshot } = entry;
-    const reason = exemptionOf(entry) ?? kept.get(byDigest.get(keyOf(entry)) as Copies);
+    const reason = reasonOf(entry);
     if (reason) return { snapshot, action: "keep", reason, freedBytes: 0, warning: isFuture(entry) };
     return {
       snapshot,
       action: "remove",
       reason: superseded.has(snapshot.digest) ? "superseded by a later build" : failedRules.filter(Boolean).join(", "),
-      freedBytes: entry.ownBytes,
+      freedBytes: newBytesOf(entry, held),
       warning: false,
     };
   });
+}
+
+/** Its space without the files in `counted`, to which it then adds its own. */
+function newBytesOf({ ownBytes, linked = {} }: PruneEntry, counted: Set<string>): number {
+  let bytes = ownBytes;
+  for (const [inode, size] of Object.entries(linked)) {
+    if (counted.has(inode)) bytes -= size;
+    counted.add(inode);
+  }
+  return bytes;
 }
 
 function nameOf({ snapshot }: PruneEntry): string {

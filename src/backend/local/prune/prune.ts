@@ -7,18 +7,20 @@ import {
   type StoredSnapshot,
   titleOf,
 } from "../../../artifact/directory.js";
+import { groupMembers } from "../../../artifact/group.js";
 import { explained, hasCode, InvalidArgumentError, MsbsnapError, SnapshotNotFoundError } from "../../../errors.js";
 import type { Catalog } from "../../../index/catalog.js";
 import { isInStore, realPathOf } from "../../../index/outside.js";
+import { inStepWithMsb } from "../../../index/msb-index.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
 import { reclaim } from "../../../os/staging.js";
 import { statOf } from "../../../os/stamp.js";
 import { paced } from "../../../pacer.js";
 import { withStoreLock } from "../../../store/publish.js";
-import type { SnapshotRecord } from "../../backend.js";
+import type { NoteOptions, SnapshotRecord } from "../../backend.js";
 import { recordOf } from "../../record.js";
-import { inRemovalOrder, withdraw } from "../remove.js";
+import { foldersAround, inRemovalOrder, withdraw } from "../remove.js";
 import { PruneIncompleteError } from "./errors.js";
 import { planPrune, type PruneEntry, type Retention } from "./policy.js";
 import type { PruneDecision, PruneOptions } from "./types.js";
@@ -33,7 +35,7 @@ const UNUSABLE: Record<Condition, string | null> = {
 
 export async function prune(
   home: Home,
-  options: PruneOptions,
+  options: PruneOptions & NoteOptions,
   retention: (snapshots: readonly SnapshotRecord[]) => Promise<Retention>,
 ): Promise<PruneDecision[]> {
   checkPolicy(options);
@@ -50,7 +52,11 @@ export async function prune(
       const plan = planPrune(entries, options, await retention(entries.map((entry) => entry.snapshot)), Date.now());
       if (options.dryRun) return plan;
       if (!options.force) checkLeavesOne(plan);
-      return carryOut(home, catalog, plan, { emptied, failures }, options);
+      const changes = plan.flatMap(({ action, snapshot }) => (action === "remove" ? { path: snapshot.reference } : []));
+      const work = (): Promise<PruneDecision[]> => carryOut(home, catalog, plan, { emptied, failures }, options);
+      const { result, notes } = await inStepWithMsb(home, changes, work);
+      for (const note of notes) options.onNote?.(note);
+      return result;
     });
   } finally {
     for (const folder of emptied) await reclaim(folder).catch((error: MsbsnapError) => failures.push(error));
@@ -81,7 +87,7 @@ async function carryOut(
       continue;
     }
     try {
-      emptied.add(dirname(stored.path));
+      for (const folder of foldersAround(stored)) emptied.add(folder);
       await withdraw(home, stored);
     } catch (thrown) {
       const error = explained(thrown);
@@ -134,6 +140,7 @@ function entryOf(home: Home, catalog: Catalog, stored: StoredSnapshot): PruneEnt
       stored.fault ? 0 : (statOf(join(stored.path, stored.files[0] as string))?.ctimeMs ?? Date.now()),
     ),
     ownBytes: real === stored.path ? stored.allocatedBytes : 0,
+    linked: real === stored.path ? stored.linked : {},
     exemption: exemptionOf(home, stored, real),
   };
 }
@@ -142,5 +149,9 @@ function exemptionOf(home: Home, stored: StoredSnapshot, real: string): string |
   if (stored.facts.pinned) return "pinned";
   if (stored.fault) return UNUSABLE[conditionOf(stored.fault)];
   if (!isInStore(home, stored.path) || !isInStore(home, real)) return "outside the home";
+  // A group that is only a snapshot's name is no choice of a head, and goes with the snapshot.
+  const { group, name, path } = stored;
+  if (group?.isHead && (name?.includes(":") || groupMembers(dirname(path)).length > 1))
+    return `the head of the group ${group.name}`;
   return foreignFiles(stored).length > 0 ? "its folder holds other files" : null;
 }

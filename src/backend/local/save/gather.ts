@@ -1,8 +1,10 @@
 // Finds and opens everything that one archive will hold, before any of it is written.
+import { isDeepStrictEqual } from "node:util";
 import { titleOf } from "../../../artifact/directory.js";
+import { checkGeneration } from "../../../artifact/names.js";
 import { totalLength } from "../../../disk/extents.js";
 import type { Sources } from "../../../disk/source-file.js";
-import { SnapshotNotFoundError } from "../../../errors.js";
+import { InvalidArgumentError, SnapshotNotFoundError, UnsupportedError } from "../../../errors.js";
 import { type ImageSource, openImage } from "../../../image/outgoing.js";
 import { identitiesOf } from "../../../index/catalog.js";
 import { loadCatalog } from "../../../index/refresh.js";
@@ -10,7 +12,7 @@ import type { Home } from "../../../msb/home.js";
 import type { OperationOptions } from "../../../progress.js";
 import { openSoundCopy } from "../../../store/copies.js";
 import { type OpenSnapshot, openSnapshot } from "../../../store/open.js";
-import { outgoing, type OutgoingSnapshot } from "../../../store/outgoing.js";
+import { outgoing, type OutgoingFile, type OutgoingSnapshot, scanBlocks } from "../../../store/outgoing.js";
 import type { Target } from "../../../store/resolve.js";
 import type { SaveOptions } from "./types.js";
 
@@ -25,6 +27,8 @@ export interface ArchivePlan {
   readonly withParents: boolean;
   /** What a delta is taken against. */
   readonly base: OutgoingSnapshot | null;
+  /** How many of the head's oldest layers are left out, as in a delta of msb 0.7. */
+  readonly omittedLayers?: number;
   /** By path in the cache, in the order in which msb writes them. */
   readonly imageFiles: ReadonlyMap<string, Buffer | ImageSource>;
   readonly sources: Sources;
@@ -34,6 +38,7 @@ export interface ArchivePlan {
 
 export async function gather(home: Home, target: Target, sources: Sources, request: SaveRequest): Promise<ArchivePlan> {
   const { signal, since, withParents = false } = request;
+  checkGeneration(request.msb);
   const opened = await openSnapshot(home, target, sources, signal);
   const openedBase = since === undefined ? null : await openSnapshot(home, since, sources, signal);
   const chain = withParents ? await withAncestors(home, opened, openedBase, sources, request) : [opened];
@@ -41,26 +46,70 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
     ? await openImage(home, opened.descriptor.image, sources, request)
     : new Map<string, ImageSource>();
 
-  const base = openedBase && (await outgoing(openedBase, null, request));
+  const own = opened.descriptor.generation === "0.7" && !openedBase ? "0.7" : "0.6";
+  const options = { ...request, msb: request.msb ?? own } as const;
+  const base = openedBase && (await outgoing(openedBase, null, { ...options, msb: "0.6" }));
   const snapshots: OutgoingSnapshot[] = [];
-  for (const link of chain) snapshots.push(await outgoing(link, snapshots.at(-1)?.descriptor.digest ?? null, request));
-  const notes = snapshots.flatMap((snapshot) => snapshot.notes);
+  for (const link of chain) snapshots.push(await outgoing(link, snapshots.at(-1)?.descriptor.digest ?? null, options));
+  const notes = options.msb === "0.7" ? await checkLayeredChain(snapshots, request) : [];
   if (imageFiles.size > 0 && new Set(chain.map(({ descriptor }) => descriptor.image.manifestDigest)).size > 1) {
     notes.push(`only the image of ${titleOf(opened)} is included: some ancestors use another`);
   }
-  const sizes = [...snapshots.flatMap(({ files }) => files.map(({ disk }) => disk)), ...imageFiles.values()].map(
-    (each) => ("pieces" in each ? totalLength(each.pieces) : 0),
-  );
+  const plan = planOf(snapshots, sources, imageFiles);
+  return { ...plan, withParents, base, omittedLayers: omittedOf(plan.head, request), notes: [...plan.notes, ...notes] };
+}
+
+/** An archive of snapshots whose files are open, and need be in no store. */
+export function planOf(
+  snapshots: readonly OutgoingSnapshot[],
+  sources: Sources,
+  imageFiles: ArchivePlan["imageFiles"] = new Map(),
+): ArchivePlan {
+  const contents = [...snapshots.flatMap(({ files }) => files.map(({ disk }) => disk)), ...imageFiles.values()];
   return {
     snapshots,
     head: snapshots.at(-1) as OutgoingSnapshot,
-    withParents,
-    base,
+    withParents: false,
+    base: null,
     imageFiles,
     sources,
-    bytes: sizes.reduce((sum, size) => sum + size, 0),
-    notes,
+    bytes: contents.reduce((sum, each) => sum + ("pieces" in each ? totalLength(each.pieces) : 0), 0),
+    notes: snapshots.flatMap((snapshot) => snapshot.notes),
   };
+}
+
+function omittedOf({ descriptor }: OutgoingSnapshot, { lastLayers, withParents, since }: SaveRequest): number {
+  if (lastLayers === undefined) return 0;
+  const count = descriptor.layers.length;
+  if (descriptor.generation !== "0.7" || withParents || since !== undefined) {
+    throw new InvalidArgumentError(
+      "Only one snapshot in the format of msb 0.7 can be saved without some of its layers",
+      "Leave --last-layers out, or else --with-parents, --since and --msb 0.6.",
+    );
+  }
+  if (Number.isInteger(lastLayers) && lastLayers >= 1 && lastLayers <= count) return count - lastLayers;
+  throw new InvalidArgumentError(`The snapshot does not have ${lastLayers} layers to save`, `Give 1 to ${count}.`);
+}
+
+/** An archive of 0.7 links snapshots by id, and has one place for each layer id. Gives what the user should know. */
+async function checkLayeredChain(snapshots: readonly OutgoingSnapshot[], options: OperationOptions): Promise<string[]> {
+  const refuse = (problem: string): Error => new UnsupportedError(problem, "Save each on its own, or with --msb 0.6.");
+  const rootOf = async (file: OutgoingFile): Promise<string | null> =>
+    file.expected?.digest ?? (await scanBlocks(file, true, null, options)).root;
+  const layers = new Map<string, OutgoingFile>();
+  let isShared = false;
+  for (const [index, { descriptor, files }] of snapshots.entries()) {
+    if (index > 0 && descriptor.parent !== snapshots[index - 1]?.descriptor.id)
+      throw refuse(`The parent of ${descriptor.id} is here only as a conversion, which has another id`);
+    for (const file of files.slice(0, descriptor.layers.length)) {
+      const first = layers.get(file.file);
+      if (!first) layers.set(file.file, file);
+      else if (isDeepStrictEqual(first.integrity, file.integrity) && (await rootOf(first)) === (await rootOf(file)))
+        isShared = true;
+      else throw refuse(`Two snapshots of the chain hold or record ${file.file} differently`);
+    }
+  }
+  return isShared ? ["its snapshots share layers, and msb 0.7.2 loads no such archive: load it with msbsnap"] : [];
 }
 
 /** Back to the root, or to the base of a delta, which the receiver already has. */

@@ -1,36 +1,32 @@
 // Refuses, before any of it is written, an archive that `load` would refuse.
-import { type Entry, inventoryText } from "../../../archive/inventory.js";
-import {
-  DELTA_HEADER_PATH,
-  deltaPath,
-  descriptorPath,
-  imageMember,
-  INVENTORY_PATH,
-  type MemberKind,
-  payloadPath,
-} from "../../../archive/layout.js";
+import { type Entry, inventoryText, MAX_INVENTORY_BYTES } from "../../../archive/inventory.js";
+import { DELTA_HEADER_PATH, deltaPath, imageMember, INVENTORY_PATH, type MemberKind } from "../../../archive/layout.js";
 import { MemberLimits } from "../../../archive/limits.js";
 import { checkMemberPath } from "../../../archive/tar/header.js";
 import type { Integrity } from "../../../artifact/descriptor.js";
-import { onlyFile } from "../../../store/outgoing.js";
+import { deltaHeader } from "./deltas.js";
 import type { ArchivePlan } from "./gather.js";
-import { deltaHeader } from "./pack.js";
+import { membersOf } from "./members.js";
 
 /** Stands for a hash that is not known yet. All have this length. */
 const ANY_HASH = `sha256:${"0".repeat(64)}`;
 const ANY_SHA: Integrity = { algorithm: "sha256", digest: ANY_HASH };
 
-export function checkLoadable(plan: ArchivePlan): void {
+/** The most that a run adds to an inventory of 0.7, which repeats each sparse map. */
+const BYTES_FOR_A_RUN = 32;
+
+/** Gives how many sparse runs the inventory has room for. */
+export function checkLoadable(plan: ArchivePlan): number {
   const { base, snapshots, imageFiles } = plan;
-  const entries = snapshots.flatMap((snapshot) => {
-    const [{ descriptor }, file] = [snapshot, onlyFile(snapshot)];
-    const payload = base
-      ? entry(deltaPath(descriptor), "file-delta", file.disk.size, descriptor.digest)
-      : entry(payloadPath(descriptor, file), "file-payload", file.disk.size, descriptor.digest);
-    return [
-      entry(descriptorPath(descriptor), "snapshot-descriptor", Buffer.byteLength(descriptor.text), descriptor.digest),
-      { ...payload, integrity: file.integrity },
-    ];
+  const entries = membersOf(plan).map((member) => {
+    const { path, kind, owner } = member;
+    if ("content" in member) return entry(path, kind, member.content.length, owner);
+    const { disk, integrity } = member.file;
+    const descriptor = base && snapshots.find(({ files }) => files.includes(member.file))?.descriptor;
+    const listed = descriptor
+      ? entry(deltaPath(descriptor), "file-delta", disk.size, owner)
+      : entry(path, kind, disk.size, owner);
+    return { ...listed, integrity };
   });
   if (base) {
     const roots = Object.fromEntries(snapshots.map(({ descriptor }) => [descriptor.digest, ANY_HASH]));
@@ -46,7 +42,12 @@ export function checkLoadable(plan: ArchivePlan): void {
     checkMemberPath(path);
     limits.admit(path, kind, size);
   }
-  limits.admit(INVENTORY_PATH, "inventory", Buffer.byteLength(inventoryText(plan, entries)));
+  const size = Buffer.byteLength(inventoryText(plan, entries));
+  const listsRuns = plan.head.descriptor.generation === "0.7";
+  // Each file may take one run more than its share, and one to close its map.
+  const needed = size + (listsRuns ? entries.length * 2 * BYTES_FOR_A_RUN : 0);
+  limits.admit(INVENTORY_PATH, "inventory", needed);
+  return listsRuns ? Math.max(1, Math.floor((MAX_INVENTORY_BYTES - needed) / BYTES_FOR_A_RUN)) : Infinity;
 }
 
 function entry(

@@ -1,29 +1,32 @@
 // Writes gathered snapshots as the members of an archive.
-import { DELTA_VERSION, type DeltaHeader } from "../../../archive/delta.js";
-import { DELTA_HEADER_PATH, deltaPath, descriptorPath, imageMember, payloadPath } from "../../../archive/layout.js";
+import { imageMember } from "../../../archive/layout.js";
 import type { Sink } from "../../../archive/output.js";
+import { MAX_SPARSE_RUNS } from "../../../archive/tar/format.js";
 import { ArchiveWriter, type WriterOptions, type Written } from "../../../archive/writer.js";
 import { checkDigest } from "../../../artifact/integrity.js";
 import { blocksOf } from "../../../disk/disk.js";
 import { type Extent, totalLength } from "../../../disk/extents.js";
 import type { BatchPlan } from "../../../pipeline/batch.js";
-import { onlyFile, type OutgoingSnapshot, scanBlocks } from "../../../store/outgoing.js";
+import { scanBlocks } from "../../../store/outgoing.js";
+import { packDeltas } from "./deltas.js";
 import type { ArchivePlan } from "./gather.js";
+import { type FileMember, membersOf, type SmallMember } from "./members.js";
 
 /** A disk whose holes were trusted turned out to store zeros too. */
 export class StoredZeros extends Error {}
 
-/** With `trustHoles`, a disk's holes are taken for its sparse map, and no scan comes first. */
-export async function pack(
-  plan: ArchivePlan,
-  sink: Sink,
-  trustHoles: boolean,
-  options: WriterOptions,
-): Promise<Written> {
+export interface PackOptions extends WriterOptions {
+  /** A disk's holes are taken for its sparse map, and no scan comes first. */
+  readonly trustHoles: boolean;
+  /** How many runs all sparse maps together may have. */
+  readonly runsAllowed: number;
+}
+
+export async function pack(plan: ArchivePlan, sink: Sink, options: PackOptions): Promise<Written> {
   const writer = new ArchiveWriter(sink, options);
   try {
     if (plan.base) await packDeltas(writer, plan.snapshots, plan.base, options);
-    else for (const snapshot of plan.snapshots) await packWhole(writer, snapshot, trustHoles, options);
+    else await packWhole(writer, plan, options);
 
     for (const [file, content] of plan.imageFiles) {
       const { path, kind } = imageMember(file);
@@ -51,83 +54,47 @@ export async function pack(
   }
 }
 
-async function packWhole(
+async function packWhole(writer: ArchiveWriter, plan: ArchivePlan, options: PackOptions): Promise<void> {
+  const members = membersOf(plan);
+  const weightOf = (member: SmallMember | FileMember): number =>
+    "file" in member ? member.file.disk.pieces.length + 1 : 0;
+  const weight = members.reduce((sum, member) => sum + weightOf(member), 0);
+  for (const member of members) {
+    const { path, kind, owner } = member;
+    const mostRuns = Math.min(MAX_SPARSE_RUNS, Math.ceil((options.runsAllowed * weightOf(member)) / weight));
+    if ("content" in member) await writer.addSmall(path, kind, owner, member.content);
+    else if (!member.isOmitted) await packFile(writer, member, mostRuns, options);
+    else writer.omit({ path, kind, owner, size: member.file.disk.size, integrity: member.file.integrity });
+  }
+}
+
+async function packFile(
   writer: ArchiveWriter,
-  snapshot: OutgoingSnapshot,
-  trustHoles: boolean,
-  options: WriterOptions,
+  { path, kind, owner, file }: FileMember,
+  mostRuns: number,
+  options: PackOptions,
 ): Promise<void> {
-  const { descriptor } = snapshot;
-  const file = onlyFile(snapshot);
   const { disk, integrity, expected, title } = file;
+  const isDense = kind === "owned-directory-payload";
+  // A qcow2 file nearly always stores zeros.
+  const trustHoles = options.trustHoles && !isDense && !path.endsWith(".qcow2");
   // The pieces of one raw file are whole blocks already.
-  const storedBlocks = "file" in disk ? disk.pieces : blocksOf(disk.pieces, disk.size);
-  const map = trustHoles ? storedBlocks : (await scanBlocks(file, false, null, options)).data;
+  let map: readonly Extent[] = "file" in disk ? disk.pieces : blocksOf(disk.pieces, disk.size);
+  if (!isDense && !trustHoles) map = (await scanBlocks(file, false, null, options)).data;
   const refuseZeros = (data: readonly Extent[], batch: BatchPlan): void => {
     if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
   };
-  await packDescriptor(writer, snapshot);
   const { root } = await writer.addLarge({
-    path: payloadPath(descriptor, file),
-    kind: "file-payload",
-    owner: descriptor.digest,
+    path,
+    kind,
+    owner,
     integrity,
     disk,
-    map,
+    map: isDense && disk.size > 0 ? [{ offset: 0, length: disk.size }] : map,
+    mostRuns,
     phase: "saving",
     hash: expected !== null,
     onData: trustHoles ? refuseZeros : undefined,
   });
   if (expected) checkDigest(expected, root, title);
-}
-
-async function packDeltas(
-  writer: ArchiveWriter,
-  snapshots: readonly OutgoingSnapshot[],
-  base: OutgoingSnapshot,
-  options: WriterOptions,
-): Promise<void> {
-  // A delta against a damaged base would not fit the receiver's sound one.
-  const old = onlyFile(base);
-  const { data } = await scanBlocks(old, old.expected !== null, null, options);
-  const scanned = [];
-  for (const snapshot of snapshots)
-    scanned.push({ snapshot, ...(await scanBlocks(onlyFile(snapshot), true, { disk: old.disk, data }, options)) });
-
-  const roots = Object.fromEntries(scanned.map(({ snapshot, root }) => [snapshot.descriptor.digest, root as string]));
-  await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, deltaHeader(base, roots));
-  for (const { snapshot, different: map } of scanned) {
-    const [{ descriptor }, { integrity, disk }] = [snapshot, onlyFile(snapshot)];
-    await packDescriptor(writer, snapshot);
-    await writer.addLarge({
-      path: deltaPath(descriptor),
-      kind: "file-delta",
-      owner: descriptor.digest,
-      integrity,
-      disk,
-      map,
-      phase: "saving",
-      hash: false,
-    });
-  }
-}
-
-export function deltaHeader(base: OutgoingSnapshot, roots: DeltaHeader["roots"]): Buffer {
-  const header: DeltaHeader = {
-    version: DELTA_VERSION,
-    base: base.descriptor.digest,
-    base_origin: base.origin?.digest,
-    roots,
-  };
-  return Buffer.from(JSON.stringify(header));
-}
-
-/** The canonical bytes, however the file on disk is formatted. */
-function packDescriptor(writer: ArchiveWriter, { descriptor }: OutgoingSnapshot): Promise<void> {
-  return writer.addSmall(
-    descriptorPath(descriptor),
-    "snapshot-descriptor",
-    descriptor.digest,
-    Buffer.from(descriptor.text),
-  );
 }

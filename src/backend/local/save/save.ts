@@ -3,37 +3,46 @@ import { inTurn } from "../../../archive/queue.js";
 import { owningStream } from "../../../archive/streams.js";
 import type { ArchiveOutput } from "../../../archive/types.js";
 import type { WriterOptions, Written } from "../../../archive/writer.js";
-import { withSources } from "../../../disk/source-file.js";
+import { type Sources, withSources } from "../../../disk/source-file.js";
 import { InvalidArgumentError } from "../../../errors.js";
 import { absolutePath, type Home } from "../../../msb/home.js";
 import type { Target } from "../../../store/resolve.js";
-import { gather, type SaveRequest } from "./gather.js";
+import { type ArchivePlan, gather, type SaveRequest } from "./gather.js";
 import { checkLoadable } from "./loadable.js";
 import { pack, StoredZeros } from "./pack.js";
-import type { SaveResult } from "./types.js";
+import type { SaveOptions, SaveResult } from "./types.js";
 
 export function save(home: Home, target: Target, output: ArchiveOutput, request: SaveRequest): Promise<SaveResult> {
+  return writeArchive(output, request, (sources) => gather(home, target, sources, request));
+}
+
+/** `prepare` opens what the archive will hold, once the output is known to be usable. */
+export function writeArchive(
+  output: ArchiveOutput,
+  options: Pick<SaveOptions, "plainTar" | "level" | "signal" | "onProgress">,
+  prepare: (sources: Sources) => Promise<ArchivePlan>,
+): Promise<SaveResult> {
   return owningStream(output, async () => {
     const path = typeof output === "string" ? absolutePath(output) : null;
-    const level = levelFor(path, request);
-    const { isFile, withSink } = await destinationFor(path ?? output, request.signal);
+    const level = levelFor(path, options);
+    const { isFile, withSink } = await destinationFor(path ?? output, options.signal);
     return withSources(async (sources) => {
-      const plan = await gather(home, target, sources, request);
-      checkLoadable(plan);
+      const plan = await prepare(sources);
+      const runsAllowed = checkLoadable(plan);
       const { bytes, notes, head } = plan;
       const write = (trustHoles: boolean): Promise<Written> =>
-        withSink((sink) => pack(plan, sink, trustHoles, { ...request, level, bytes }));
+        withSink((sink) => pack(plan, sink, { ...options, level, bytes, trustHoles, runsAllowed }));
       // The sparse map comes before the data. What we store has no zero blocks, so its holes are the map and one read is enough.
       // For any other disk, starting again with a scan gives the same bytes, however it happens to be laid out.
       const writeFile = (): Promise<Written> =>
         write(true).catch((error: unknown) => (error instanceof StoredZeros ? write(false) : Promise.reject(error)));
-      const written = await (isFile ? inTurn("writing", bytes, request.signal, writeFile) : write(false));
+      const written = await (isFile ? inTurn("writing", bytes, options.signal, writeFile) : write(false));
       return { digest: head.descriptor.digest, path, ...written, notes };
     });
   });
 }
 
-function levelFor(path: string | null, { plainTar, level }: SaveRequest): WriterOptions["level"] {
+function levelFor(path: string | null, { plainTar, level }: SaveOptions): WriterOptions["level"] {
   if (path && /\.(t?gz|t?xz|t?bz2|zip)$/i.test(path)) {
     throw new InvalidArgumentError(
       `The name ${path} promises a compression that msb cannot read`,

@@ -1,10 +1,15 @@
 import type { OperationOptions } from "../../../progress.js";
+import type { MsbGeneration } from "../../../store/types.js";
 
 export interface SaveOptions extends OperationOptions {
   /** Put every ancestor in the archive too. */
   withParents?: boolean;
   /** Put the cached image in the archive, so that it boots offline. */
   withImage?: boolean;
+  /** Write this generation's format, in place of the snapshot's own. */
+  msb?: MsbGeneration;
+  /** Hold only this many of the newest layers of a 0.7 snapshot. The receiver must have the others. */
+  lastLayers?: number;
   /** Do not compress. A path that ends in `.tar` implies it. */
   plainTar?: boolean;
   /** A zstd level, 1 to 19, in place of the tuned default. */

@@ -4,7 +4,7 @@ import { namingArchive } from "../../../archive/damage.js";
 import { checkContent, checkRebuilt, imagesOf } from "../../../archive/proof.js";
 import { receive, type Received, type ReceivedArchive, type ReceivePlan } from "../../../archive/receive.js";
 import type { ArchiveInput } from "../../../archive/types.js";
-import { checkConvertible } from "../../../artifact/convert.js";
+import { checkHasDisk } from "../../../artifact/convert.js";
 import { checkExpected, parseExpected } from "../../../artifact/expect.js";
 import { shaAlgorithmOf } from "../../../artifact/integrity.js";
 import type { Disk } from "../../../disk/disk.js";
@@ -48,7 +48,7 @@ export function checkArchive(
 
     const findings: Findings[] = [];
     for (const archived of contents.snapshots) {
-      checkConvertible(archived.descriptor, archived.name ?? archived.descriptor.digest);
+      checkHasDisk(archived.descriptor, archived.name ?? archived.descriptor.digest);
       findings.push(checkLayersOf(archived, received, await openOmittedLayers(home, archived, sources, options)));
     }
     const unproven = findings.flatMap((each) => each.unproven);
@@ -98,17 +98,17 @@ export function inspectArchive(archive: ArchiveInput, options: CheckOptions): Pr
 }
 
 function checkLayersOf(
-  { descriptor, layers }: ArchivedSnapshot,
+  { descriptor, files }: ArchivedSnapshot,
   { delta }: ReceivedArchive,
   base: OmittedLayers | null,
 ): Findings {
   const [checked, unproven]: [string[], string[]] = [[], []];
   let held = true;
-  for (const each of layers) {
-    const { member, layer } = each;
-    const { integrity } = layer;
+  for (const each of files) {
+    const { member, file } = each;
+    const { integrity } = file;
     if (delta) checkRebuilt(delta, descriptor, each);
-    const where = member?.path ?? `${layer.file} in the base`;
+    const where = member?.path ?? `${file.file} in the base`;
     const isCompared = member ? checkContent(each, member) : base?.provenBy === "delta";
     if (member) held &&= isCompared;
     if (!integrity) unproven.push(`${where}: no hash was recorded when it was captured`);
@@ -136,7 +136,7 @@ function headRecord(archive: ArchiveInput, { delta, digest }: ReceivedArchive, c
 
 /** Which SHA to compute is known only from a descriptor, and a repacked archive may have the disk first. */
 function missedSha({ snapshots }: Contents): boolean {
-  return snapshots.some(({ layers }) =>
-    layers.some(({ layer, member }) => shaAlgorithmOf(layer.integrity) && member?.sha === null),
+  return snapshots.some(({ files }) =>
+    files.some(({ file, member }) => shaAlgorithmOf(file.integrity) && member?.sha === null),
   );
 }

@@ -1,7 +1,7 @@
 // Nothing here writes: not the index, not a lock, not a temporary file.
 import { existsSync, statSync } from "node:fs";
 import type { ArchiveInput } from "../../../archive/types.js";
-import { obstacleOf } from "../../../artifact/convert.js";
+import { filesOf } from "../../../artifact/descriptor.js";
 import { checkExpected, parseExpected } from "../../../artifact/expect.js";
 import { knownHash } from "../../../artifact/facts.js";
 import { isPath } from "../../../artifact/names.js";
@@ -43,8 +43,7 @@ export async function check(
   const { descriptor } = opened;
   const catalog = known?.catalog ?? (descriptor.parent ? await loadCatalog(home, "read") : undefined);
   const image = await (known?.images ?? new ImageHealth(home)).report(descriptor.image, options);
-  const obstacle = obstacleOf(descriptor);
-  const unrecorded = descriptor.layers.filter((layer) => !layer.integrity);
+  const unrecorded = filesOf(descriptor).filter((layer) => !layer.integrity);
   return {
     status: unrecorded.length > 0 ? "unrecorded" : "verified",
     kind: "snapshot",
@@ -52,7 +51,7 @@ export async function check(
     archiveDigest: null,
     checked: [
       expected ? "the descriptor, against the expected digest" : "the descriptor's form, and the disk's size",
-      ...descriptor.layers.flatMap((layer) => {
+      ...filesOf(descriptor).flatMap((layer) => {
         const hash = knownHash(opened, layer);
         const source = layer.integrity ? hash?.algorithm : "the root that was kept when it was written here,";
         return hash ? `${layer.file}, against ${source} ${hash.digest}` : [];
@@ -61,7 +60,6 @@ export async function check(
     ],
     notChecked: [
       ...unrecorded.map(({ file }) => `${file}: no hash was recorded in its descriptor`),
-      ...(obstacle ? [`whatever comes with it besides its disk: it ${obstacle}`] : []),
       ...image.notChecked,
     ],
     missing: [

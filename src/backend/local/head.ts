@@ -1,0 +1,31 @@
+import { join } from "node:path";
+import type { StoredSnapshot } from "../../artifact/directory.js";
+import { isGroup } from "../../artifact/group.js";
+import { isPath } from "../../artifact/names.js";
+import { InvalidArgumentError } from "../../errors.js";
+import type { Home } from "../../msb/home.js";
+import { selectHead } from "../../store/groups.js";
+import { withStoreLock } from "../../store/publish.js";
+import { resolve, resolveSound } from "../../store/resolve.js";
+import type { HeadResult, Target } from "../backend.js";
+import { get } from "./get.js";
+
+/** A group's name reads its head. Any way of naming a member makes that member the head. */
+export async function head(home: Home, target: Target, signal?: AbortSignal): Promise<HeadResult> {
+  const seen = await resolve(home, target, { oneCopy: true });
+  if (!seen.group) {
+    throw new InvalidArgumentError(
+      `${seen.path} is in no group`,
+      "Only snapshots in the format of msb 0.7 are. Name a group, or GROUP:MEMBER.",
+    );
+  }
+  const reads = typeof target === "string" && !isPath(target) && isGroup(join(home.snapshots, target));
+  const select = async (): Promise<string | null> => selectHead(await resolveSound(home, seen), signal);
+  const previous = reads ? idOf(seen) : await withStoreLock(home, signal, select);
+  const [group, id] = [seen.group.name, idOf(seen)];
+  return { group, previous, head: id, changed: previous !== id, snapshot: await get(home, seen) };
+}
+
+function idOf({ path }: StoredSnapshot): string {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
