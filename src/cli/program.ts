@@ -10,6 +10,7 @@ import { registerEnsure } from "./commands/ensure.js";
 import { registerExtract } from "./commands/extract.js";
 import { registerFiles } from "./commands/files.js";
 import { registerFind } from "./commands/find.js";
+import { registerHead } from "./commands/head.js";
 import { registerInspect } from "./commands/inspect.js";
 import { registerList } from "./commands/list.js";
 import { registerLoad } from "./commands/load.js";
@@ -29,7 +30,14 @@ import { acceptLogLevels } from "./session.js";
 import { throwUsageErrors } from "./usage.js";
 
 const GROUPS = {
-  "Make and keep snapshots:": [registerCreate, registerRename, registerPin, registerRemove, registerPrune],
+  "Make and keep snapshots:": [
+    registerCreate,
+    registerRename,
+    registerHead,
+    registerPin,
+    registerRemove,
+    registerPrune,
+  ],
   "See and check them:": [registerList, registerTree, registerInspect, registerVerify],
   "Carry and share them:": [registerSave, registerLoad, registerPush, registerPull, registerCommit],
   "Look inside without booting:": [registerFiles, registerCat, registerDiff, registerFind, registerExtract],

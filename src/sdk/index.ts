@@ -119,6 +119,10 @@ export {
 } from "./workspaces.js";
 export { SnapshotBuilder } from "./builder.js";
 export { SnapshotHandle } from "./handle.js";
+export { loadArchives, type LoadArchivesOptions, snapshotHead } from "./load.js";
+export type { HeadResult } from "../backend/backend.js";
+export { SnapshotInUseError } from "../store/errors.js";
+export type { GroupOptions, MsbGeneration } from "../store/types.js";
 export { pinSnapshot, renameSnapshot, unpinSnapshot } from "./naming.js";
 export { type RemoveResult, removeSnapshots } from "./remove.js";
 export { saveArchive, type SaveOpts } from "./save.js";
