@@ -96,7 +96,7 @@ export interface HeadResult {
   readonly snapshot: SnapshotRecord;
 }
 
-export interface RemoveOptions extends Pick<OperationOptions, "signal"> {
+export interface RemoveOptions extends NoteOptions, Pick<OperationOptions, "signal"> {
   /** Remove it even though other snapshots name it as their parent. */
   readonly force?: boolean;
 }

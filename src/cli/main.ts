@@ -27,8 +27,11 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
     interruption.abort();
   });
 }
-// A reader that has seen enough, as `head` has, is no failure. `save -` notices for itself.
-process.stdout.on("error", (error) => hasCode(error, "EPIPE") || reportError(explained(error)));
+// A reader that has seen enough, as `head` has, is no failure. A command that broke off its own output says why itself.
+process.stdout.on(
+  "error",
+  (error) => hasCode(error, "EPIPE") || !("syscall" in error) || reportError(explained(error)),
+);
 
 async function main(): Promise<void> {
   try {

@@ -29,6 +29,9 @@ export function recordJson(record: SnapshotRecord): object {
     labels: Object.fromEntries(record.labels),
     integrity: record.integrity,
     generation: record.generation,
+    group: record.group,
+    head: record.head,
+    shared_bytes: record.sharedBytes,
     pinned: record.pinned,
     damage: record.damage,
     notes: record.notes,
@@ -42,8 +45,14 @@ export function printInstalled(session: Session, record: SnapshotRecord, quiet: 
 }
 
 /** Empty for a snapshot that is simply ready. */
-export function statusText({ condition, pinned }: SnapshotRecord): string {
-  return [condition !== "ready" && condition.replace("_", " "), pinned && "pinned"].filter(Boolean).join(", ");
+export function statusText({ condition, pinned, head, name }: SnapshotRecord): string {
+  return [
+    condition !== "ready" && condition.replace("_", " "),
+    head && name?.includes(":") && "head",
+    pinned && "pinned",
+  ]
+    .filter(Boolean)
+    .join(", ");
 }
 
 export function localTime(createdAt: string): string {

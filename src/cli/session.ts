@@ -83,3 +83,8 @@ export function note(text: string): void {
 function bigintsAsNumbers(_key: string, value: unknown): unknown {
   return typeof value === "bigint" ? Number(value) : value;
 }
+
+/** For the SDK's `onNote`. */
+export function onNote(text: string): void {
+  note(`note: ${text}`);
+}

@@ -3,6 +3,7 @@ export type {
   Condition,
   Labels,
   ListOptions,
+  NoteOptions,
   RemoveOptions,
   SnapshotRecord,
   SnapshotScope,

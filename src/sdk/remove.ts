@@ -13,7 +13,7 @@ export interface RemoveResult {
 /** @internal */
 export function removeSnapshot(snapshot: SnapshotRef, opts: RemoveOptions): Promise<void> {
   return withTarget(snapshot, (backend, target) => {
-    checkOptions(opts, { force: "flag" });
+    checkOptions(opts, { force: "flag", onNote: "function" });
     return backend.remove(target, opts);
   });
 }
@@ -23,7 +23,7 @@ export function removeSnapshots(references: readonly string[], opts: RemoveOptio
   return withBackend(async (backend) => {
     checkArgument("The references", references, "list");
     for (const reference of references) checkArgument("A reference", reference, "text");
-    checkOptions(opts, { force: "flag" });
+    checkOptions(opts, { force: "flag", onNote: "function" });
     const failures =
       backend.kind === "local"
         ? await (await operations.remove()).remove(await backend.home("remove"), references, opts)

@@ -29,6 +29,7 @@ const PRUNE_OPTIONS: OptionKinds<PruneOptions> = {
   dryRun: "flag",
   force: "flag",
   onRemoved: "function",
+  onNote: "function",
 };
 
 /** Checks a snapshot or an archive, writing nothing. Rejects with `SnapshotIntegrityError` for damage. */

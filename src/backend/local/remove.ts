@@ -12,13 +12,13 @@ import { retireMember, withGroupLocks } from "../../store/groups.js";
 import { checkChildless, checkDeletable, whileUnread } from "../../store/guards.js";
 import { withStoreLock } from "../../store/publish.js";
 import { resolve } from "../../store/resolve.js";
-import type { NoteOptions, RemoveOptions, Target } from "../backend.js";
+import type { RemoveOptions, Target } from "../backend.js";
 
 /** Removes all that it can, in whatever order they are named. Gives the reason for each target that stays. */
 export async function remove(
   home: Home,
   targets: readonly Target[],
-  { force, signal, onNote }: RemoveOptions & NoteOptions,
+  { force, signal, onNote }: RemoveOptions,
 ): Promise<Map<Target, MsbsnapError>> {
   const failures = new Map<Target, MsbsnapError>();
   const attempt = (named: readonly Target[], work: () => Promise<unknown>): Promise<unknown> =>

@@ -56,6 +56,7 @@ function rowsOf(record: SnapshotRecord): string[][] {
     ["Size:", formatBytes(record.sizeBytes)],
     ["Allocated:", formatBytes(record.allocatedBytes)],
     ["Integrity:", record.integrity ? `${record.integrity.algorithm} ${record.integrity.digest}` : "not recorded"],
+    ...(record.group ? [["Group:", record.group + (record.head ? " (its head)" : "")]] : []),
     ["Pinned:", record.pinned ? "yes" : "no"],
     ["Source Sandbox:", record.sourceSandbox ?? "-"],
     ...record.labels.map(([key, value], index) => [index === 0 ? "Labels:" : "", `${key}=${value}`]),

@@ -62,6 +62,8 @@ async function list(options: Options): Promise<void> {
       EXPENDABLE.map((heading) => headings.indexOf(heading)),
     ),
   );
-  const space = formatBytes(records.reduce((sum, record) => sum + (record.allocatedBytes ?? 0), 0));
+  const space = formatBytes(
+    records.reduce((sum, record) => sum + (record.countedBytes ?? record.allocatedBytes ?? 0), 0),
+  );
   session.note(`${records.length} snapshot${records.length === 1 ? "" : "s"}, ${space}`);
 }

@@ -5,7 +5,7 @@ import { type Labels, type PruneDecision, PruneIncompleteError, pruneSnapshots }
 import { labelFilter, labelOption, wholeNumber } from "../arguments.js";
 import { reportError } from "../exit.js";
 import { recordJson } from "../record.js";
-import { defineCommand, type Session, sessionFor } from "../session.js";
+import { defineCommand, onNote, type Session, sessionFor } from "../session.js";
 import { formatBytes, shortDigest, table } from "../text.js";
 
 interface Options {
@@ -45,7 +45,11 @@ async function prune(options: Options): Promise<void> {
   const gone: PruneDecision[] = [];
   try {
     const onRemoved = (decision: PruneDecision): unknown => gone.push(decision);
-    report(session, await pruneSnapshots({ ...policy, dryRun, force, onRemoved, signal: session.signal }), dryRun);
+    report(
+      session,
+      await pruneSnapshots({ ...policy, dryRun, force, onRemoved, onNote, signal: session.signal }),
+      dryRun,
+    );
   } catch (error) {
     // Whatever stopped it, the user hears what went.
     if (error instanceof PruneIncompleteError) report(session, error.decisions);

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { removeSnapshots } from "../../sdk/index.js";
 import { errorJson, reportError } from "../exit.js";
-import { defineCommand, sessionFor } from "../session.js";
+import { defineCommand, onNote, sessionFor } from "../session.js";
 
 interface Options {
   force?: boolean;
@@ -22,7 +22,7 @@ export function registerRemove(program: Command): void {
 
 async function remove(references: string[], options: Options): Promise<void> {
   const session = sessionFor(options);
-  const results = await removeSnapshots(references, { force: options.force, signal: session.signal });
+  const results = await removeSnapshots(references, { force: options.force, onNote, signal: session.signal });
   session.print(
     results.map(({ target, error }) => ({ target, removed: !error, error: error ? errorJson(error) : undefined })),
     results.flatMap(({ target, error }) => (error || options.quiet ? [] : `Removed ${target}`)),

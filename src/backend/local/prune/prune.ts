@@ -18,7 +18,7 @@ import { reclaim } from "../../../os/staging.js";
 import { statOf } from "../../../os/stamp.js";
 import { paced } from "../../../pacer.js";
 import { withStoreLock } from "../../../store/publish.js";
-import type { NoteOptions, SnapshotRecord } from "../../backend.js";
+import type { SnapshotRecord } from "../../backend.js";
 import { recordOf } from "../../record.js";
 import { foldersAround, inRemovalOrder, withdraw } from "../remove.js";
 import { PruneIncompleteError } from "./errors.js";
@@ -35,7 +35,7 @@ const UNUSABLE: Record<Condition, string | null> = {
 
 export async function prune(
   home: Home,
-  options: PruneOptions & NoteOptions,
+  options: PruneOptions,
   retention: (snapshots: readonly SnapshotRecord[]) => Promise<Retention>,
 ): Promise<PruneDecision[]> {
   checkPolicy(options);

@@ -1,7 +1,7 @@
 import type { OperationOptions } from "../../../progress.js";
-import type { ListOptions, SnapshotRecord } from "../../backend.js";
+import type { ListOptions, NoteOptions, SnapshotRecord } from "../../backend.js";
 
-export interface PruneOptions extends ListOptions, Pick<OperationOptions, "signal"> {
+export interface PruneOptions extends ListOptions, NoteOptions, Pick<OperationOptions, "signal"> {
   /** Keep this many of the newest. Copies of one snapshot count once. */
   keepLast?: number;
   /** Keep those made, or brought into this home, within this many milliseconds. */
