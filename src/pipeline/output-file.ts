@@ -4,12 +4,12 @@ import { type Batch, isCoarse, type Placed } from "./batch.js";
 import { DirectWriter } from "./direct.js";
 import type { Disk, FileRef } from "../disk/disk.js";
 import { PRIVATE_FILE, whileSyncing } from "../os/durable.js";
-import { endOf, type Extent, subtract, unite } from "../disk/extents.js";
+import { endOf, type Extent, subtract, totalLength, unite } from "../disk/extents.js";
 import { handOver } from "../os/owner.js";
 import { tooLarge } from "../os/refusals.js";
 import { cloneToPath, FILLS_HOLES, punchHole, reflink } from "../os/system.js";
 import { BLOCK } from "../disk/units.js";
-import type { Output } from "./write.js";
+import { isInPlace, type Output } from "./write.js";
 
 /** A new sparse file, as its owner has it. */
 export interface OutputFile {
@@ -41,7 +41,7 @@ export async function withOutput<Result>(
     const punch = (holes: readonly Extent[]): Promise<void> =>
       paced(holes, ({ offset, length }) => isOpen && punchHole(handle.fd, offset, length));
     if (sharedFd !== null) {
-      const shared = disk.pieces.filter((piece) => piece.file?.fd === sharedFd);
+      const shared = disk.pieces.filter((piece) => isInPlace(piece, sharedFd));
       await punch(subtract([{ offset: 0, length: disk.size }], shared));
     }
     const zeros: Extent[] = FILLS_HOLES ? subtract([{ offset: 0, length: disk.size }], disk.pieces) : [];
@@ -70,11 +70,12 @@ function wholeBlocksIn(extent: Extent): Extent[] {
   return length > 0 ? [{ offset, length }] : [];
 }
 
-/** The raw file under `disk`, if there is one whose extents a copy could share. */
+/** The raw file under `disk`, if there is one whose extents a copy could share: most of what it gives is in place. */
 function baseOf({ pieces }: Disk): FileRef | null {
   const base: FileRef | null | undefined = pieces.find(
     (piece) => piece.file && piece.fileOffset === piece.offset,
   )?.file;
-  if (!base || pieces.some((piece) => piece.file === base && piece.fileOffset !== piece.offset)) return null;
-  return base;
+  if (!base) return null;
+  const own = pieces.filter((piece) => piece.file === base);
+  return 2 * totalLength(own.filter((piece) => isInPlace(piece, base.fd))) > totalLength(own) ? base : null;
 }

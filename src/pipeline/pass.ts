@@ -10,6 +10,7 @@ import { Actor, lanesFor } from "../pool/threads.js";
 import { meter, type OperationOptions } from "../progress.js";
 import { type BatchResult, BatchWorker } from "./batch-worker.js";
 import { MerkleFold } from "./merkle.js";
+import { isInPlace } from "./write.js";
 
 export interface Pass {
   /** Named in progress reports. */
@@ -47,7 +48,7 @@ export function passOver(disk: Disk, pass: Pass, options: OperationOptions): Pro
   lanesFor(effortOf(disk.pieces));
   if (!pass.copyTo) return run(disk, pass, null, options);
   return withOutput(pass.copyTo, disk, async (copy) => {
-    const isShared = disk.pieces.every((piece) => piece.file?.fd === copy.output.sharedFd);
+    const isShared = disk.pieces.every((piece) => isInPlace(piece, copy.output.sharedFd));
     return isShared && !pass.hash && !pass.before ? { root: null, different: [] } : run(disk, pass, copy, options);
   });
 }

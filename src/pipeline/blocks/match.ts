@@ -29,6 +29,17 @@ export function matchBlocks<Data extends Extent>(table: BlockTable, blocks: Hash
   return added;
 }
 
+/** Appends to `runs` only the blocks that the table has, and leaves the table as it is. */
+export function findBlocks(table: BlockTable, { data, hashes }: HashedBlocks, runs: Runs): void {
+  let index = 0;
+  for (const { offset, length } of data) {
+    for (let at = 0; at < length; at += BLOCK) {
+      const place = table.find(hashes, index++, runs.nextPlace);
+      if (place !== NOWHERE) runs.append((offset + at) / BLOCK, 1, place);
+    }
+  }
+}
+
 function partOf<Data extends Extent & { at?: number }>(extent: Data, from: number, to: number): Data {
   const part = { ...extent, offset: extent.offset + from, length: to - from };
   if (extent.at !== undefined) part.at = extent.at + from;
