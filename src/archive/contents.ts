@@ -8,16 +8,9 @@ import { withSideFiles } from "../artifact/formats/formats.js";
 import { parseMemberName } from "../artifact/group.js";
 import { parsing } from "../artifact/parse.js";
 import { damagedArchive, refusedMember, truncatedArchive } from "./damage.js";
+import { deltaPath } from "./delta/paths.js";
 import { type Entry, type Inventory, parseInventory } from "./inventory.js";
-import {
-  convertedPath,
-  deltaPath,
-  imageFileOf,
-  INVENTORY_PATH,
-  isSnapshotFile,
-  pathsBeside,
-  payloadPath,
-} from "./layout.js";
+import { convertedPath, imageFileOf, INVENTORY_PATH, isSnapshotFile, pathsBeside, payloadPath } from "./layout.js";
 import { checkSize, type Received, type ReceivedArchive } from "./receive.js";
 
 export interface ArchivedFile {
@@ -90,7 +83,9 @@ function listedSnapshots(received: ReceivedArchive, inventory: Inventory): Archi
     if (!descriptor || !named || ![descriptor.id, descriptor.digest].includes(id))
       throw damagedArchive(`${descriptorAt} is not the snapshot that its inventory names`);
     const files = filesOf(descriptor).map((file): ArchivedFile => {
-      const paths = delta ? [deltaPath(descriptor)] : [payloadPath(descriptor, file), convertedPath(descriptor)];
+      const paths = delta
+        ? [deltaPath(delta, descriptor, file)]
+        : [payloadPath(descriptor, file), convertedPath(descriptor)];
       const entry = paths.map((path) => entries.get(path)).find(Boolean);
       if (!entry) throw damagedArchive(`it has no disk for ${id}`);
       const { path } = entry;

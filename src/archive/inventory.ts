@@ -7,7 +7,7 @@ import { Blake3, IntegritySchema, Sha256, Size } from "../artifact/schemas.js";
 import { UnsupportedError } from "../errors.js";
 import { parseJson, validated } from "../json.js";
 import { archiveOverLimit } from "./damage.js";
-import { DELTA_REQUIREMENT } from "./delta.js";
+import { DELTA_REQUIREMENT, OLDER_DELTA_REQUIREMENT } from "./delta/header.js";
 import { descriptorPath, INVENTORY_PATH, ownerOf } from "./layout.js";
 import { TRANSPORT } from "./transport.js";
 
@@ -17,7 +17,7 @@ const MAX_BRACKETS = 400_000;
 const LAYERED_SCHEMA = "microsandbox.snapshot-archive/1";
 const MEMBER_NAMES = "msb-snapshot-member-names";
 const DEPENDENCIES = "msb-snapshot-dependencies-v1";
-const UNDERSTOOD = [TRANSPORT, DELTA_REQUIREMENT, DEPENDENCIES];
+const UNDERSTOOD = [TRANSPORT, DELTA_REQUIREMENT, OLDER_DELTA_REQUIREMENT, DEPENDENCIES];
 
 export interface Entry {
   readonly path: string;
@@ -101,7 +101,10 @@ function inventory07({ snapshots }: Packed, entries: readonly Entry[], isDelta: 
       descriptor_path: descriptorPath(descriptor),
       descriptor_digest: descriptor.digest,
     })),
-    entries: entries.map((entry) => storedEntry(entry, pairsOf(entry.slots ?? new Float64Array()))),
+    // Only msb needs each sparse map repeated, and it reads no delta of ours.
+    entries: entries.map((entry) =>
+      storedEntry(entry, isDelta ? undefined : pairsOf(entry.slots ?? new Float64Array())),
+    ),
     limits: {
       entry_count: included.length,
       encoded_bytes: included.reduce((sum, { storedSize }) => sum + storedSize, 0),

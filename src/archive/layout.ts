@@ -30,6 +30,7 @@ export type MemberKind =
   | "image-metadata"
   | "image-object"
   | "delta-header"
+  | "delta-copies"
   | "file-delta"
   | "inventory"
   | "folder-extra";
@@ -45,6 +46,7 @@ export function kindOf(path: string): MemberKind | null {
   if (path === INVENTORY_PATH) return "inventory";
   if (path === DELTA_HEADER_PATH) return "delta-header";
   if (/^deltas\/[0-9a-f]{64}\/blocks$/.test(path)) return "file-delta";
+  if (/^deltas\/[0-9a-f]{64}\/copies$/.test(path)) return "delta-copies";
   if (isVolumePath(path)) return "owned-directory-payload";
   if (/^snapshots\/snap_[0-9a-f]{32}\/layers\/[^/]+$/.test(path) && LAYER_FILE.test(name)) return "owned-disk-layer";
   if (/^files\/[0-9a-f]{64}\/[^/]+$/.test(path) || name === PAYLOAD_FILE || LAYER_FILE.test(name))
@@ -90,10 +92,6 @@ export function descriptorFolder(descriptor: Descriptor): string {
 
 export function descriptorPath(descriptor: Descriptor): string {
   return `${descriptorFolder(descriptor)}/${DESCRIPTOR_FILE}`;
-}
-
-export function deltaPath({ digest }: Descriptor): string {
-  return `deltas/${hexOf(digest)}/blocks`;
 }
 
 /** Where msb puts a large file in an archive with an inventory. */

@@ -1,12 +1,13 @@
 // What shows that an archive's disks and image are the ones that were saved.
-import { type Descriptor, MERKLE } from "../artifact/descriptor.js";
+import { MERKLE } from "../artifact/descriptor.js";
 import { checkDigest } from "../artifact/integrity.js";
 import { parsing } from "../artifact/parse.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { type Image, parseImage } from "../image/cache.js";
 import type { ArchivedFile, Contents } from "./contents.js";
 import { damagedArchive, refusedMember } from "./damage.js";
-import type { DeltaHeader } from "./delta.js";
+import type { DeltaHeader } from "./delta/header.js";
+import { deltaIdOf } from "./delta/paths.js";
 import type { Received } from "./receive.js";
 
 /** Whether the file's recorded hash was checked as it passed. Throws if it was and differs, or if nothing can vouch for a repacked disk. */
@@ -28,8 +29,8 @@ export function checkContent({ file, transport }: ArchivedFile, member: Received
 export class AlteredBaseError extends SnapshotIntegrityError {}
 
 /** The delta's own bytes have passed their check by now, so a wrong result is the base's fault. */
-export function checkRebuilt(delta: DeltaHeader, descriptor: Descriptor, { member, transport }: ArchivedFile): void {
-  if (member?.root === delta.roots[descriptor.digest]) return;
+export function checkRebuilt(delta: DeltaHeader, { member, transport }: ArchivedFile): void {
+  if (member && member.root === delta.roots[deltaIdOf(member.path)]) return;
   if (transport !== "matches") throw damagedArchive("it is a delta, and a delta cannot be repacked");
   throw new AlteredBaseError(
     `The delta does not give the disk that was saved: its base ${delta.base} has been altered here`,

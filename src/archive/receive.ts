@@ -12,12 +12,13 @@ import { Actor, lanesFor } from "../pool/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveDigestOf } from "./archive-digest.js";
 import { damagedArchive, metAt, quoted, refusedMember } from "./damage.js";
-import { type DeltaHeader, parseDeltaHeader } from "./delta.js";
+import { copiedFrom } from "./delta/copies.js";
+import { type DeltaHeader, parseDeltaHeader } from "./delta/header.js";
+import { copiesPathBeside, deltaPath } from "./delta/paths.js";
 import { type InputOptions, withReader } from "./input.js";
 import { MAX_INVENTORY_BYTES, parseInventory } from "./inventory.js";
 import {
   convertedPath,
-  deltaPath,
   INVENTORY_PATH,
   isFirstMember,
   isLarge,
@@ -192,7 +193,7 @@ class Receiver {
 
     const isWhole = isSnapshotFile(kind) && kind !== "file-delta";
     const stored = diskOf(member);
-    const base = kind === "file-delta" ? this.#base : null;
+    const base = kind === "file-delta" ? this.#takenFromBase(member) : null;
     const file = isRepeat ? null : await plan.destination(kind, member, descriptor, layer);
     const wantsRoot = file !== null || !layer || layer.integrity?.algorithm === MERKLE;
     const hash = base !== null || (isWhole && plan.hashes !== "none" && wantsRoot);
@@ -216,11 +217,18 @@ class Receiver {
     }
   }
 
+  #takenFromBase({ path, size }: Member): Disk | null {
+    if (!this.#base || this.#delta?.version === 1) return this.#base;
+    const copies = this.#members.get(copiesPathBeside(path));
+    return copies?.bytes ? copiedFrom(this.#base, copies.path, copies.bytes, size) : { size, pieces: [] };
+  }
+
   #expect(descriptorAt: string, descriptor: Descriptor): void {
     for (const [index, layer] of filesOf(descriptor).entries()) {
       const listed = [
         payloadPath(descriptor, layer),
-        ...(index === 0 ? [convertedPath(descriptor), deltaPath(descriptor)] : []),
+        ...(index === 0 ? [convertedPath(descriptor)] : []),
+        ...(this.#delta ? [deltaPath(this.#delta, descriptor, layer)] : []),
       ];
       for (const path of [...listed, ...pathsBeside(descriptorAt, descriptor, layer)])
         this.#expected.set(path, { descriptor, layer });

@@ -14,8 +14,8 @@ import { MAX_COPIES } from "./copies.js";
 export interface FileDelta {
   /** The Merkle root of the whole file. */
   readonly root: string;
-  /** What is taken from the base. */
-  readonly copies: Buffer;
+  /** What is taken from the base, if anything is. */
+  readonly copies: Buffer | null;
   /** What has to be stored. */
   readonly map: readonly Extent[];
 }
@@ -53,7 +53,7 @@ export class BaseSearch {
     });
     const copies = longest(this.#inBase(found), mostCopies);
     const copied = Array.from(copies, ({ block, count }) => ({ offset: block * BLOCK, length: count * BLOCK }));
-    return { root, copies: Buffer.from(encodeRuns(copies)), map: subtract(data, copied) };
+    return { root, copies: copies.length > 0 ? Buffer.from(encodeRuns(copies)) : null, map: subtract(data, copied) };
   }
 
   #scan(disk: Disk, take: (blocks: HashedBlocks) => void): Promise<string> {

@@ -2,7 +2,8 @@
 import { statSync } from "node:fs";
 import type { ArchivedSnapshot } from "../../../archive/contents.js";
 import { damagedArchive } from "../../../archive/damage.js";
-import type { DeltaHeader } from "../../../archive/delta.js";
+import { sideBySide } from "../../../archive/delta/base.js";
+import type { DeltaHeader } from "../../../archive/delta/header.js";
 import { AlteredBaseError } from "../../../archive/proof.js";
 import type { ArchiveInput } from "../../../archive/types.js";
 import type { StoredSnapshot } from "../../../artifact/directory.js";
@@ -48,7 +49,7 @@ export async function withDeltaBase<Result>(
     untried ??= await copiesOfBase(home, delta, options);
     const opened = await openSoundCopy(home, untried, sources, options);
     untried = untried.filter(({ path }) => path !== opened.path);
-    return flatDisk(opened, options.signal);
+    return sideBySide([await flatDisk(opened, options.signal), ...opened.volumeFiles]);
   };
   for (;;) {
     try {

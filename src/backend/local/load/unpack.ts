@@ -1,6 +1,6 @@
 // Turns the checked members of an archive into incoming snapshots.
 import type { ArchivedFile, ArchivedSnapshot } from "../../../archive/contents.js";
-import type { DeltaHeader } from "../../../archive/delta.js";
+import type { DeltaHeader } from "../../../archive/delta/header.js";
 import { checkContent, checkRebuilt } from "../../../archive/proof.js";
 import { checkHasDisk } from "../../../artifact/convert.js";
 import type { LargeFile } from "../../../artifact/descriptor.js";
@@ -37,7 +37,7 @@ export function unpack(
     for (const each of archived.files) {
       const { file, member } = each;
       if (!member) continue;
-      if (options.delta) checkRebuilt(options.delta, descriptor, each);
+      if (options.delta) checkRebuilt(options.delta, each);
       const path = member.file ?? (options.borrowed.get(member.path) as string);
       // A SHA is not computed in passing when the disk comes before its descriptor.
       const unchecked = verify && !checkContent(each, member) ? file.integrity : null;

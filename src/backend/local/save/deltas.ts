@@ -1,48 +1,64 @@
-// Writes gathered snapshots as the blocks that differ from a base.
-import { DELTA_VERSION, type DeltaHeader } from "../../../archive/delta.js";
-import { DELTA_HEADER_PATH, deltaPath } from "../../../archive/layout.js";
-import type { ArchiveWriter, WriterOptions } from "../../../archive/writer.js";
-import { onlyFile, type OutgoingSnapshot, scanBlocks } from "../../../store/outgoing.js";
-import { smallMembersOf } from "./members.js";
+// Turns the members of a whole archive into those of a delta against a base.
+import { DELTA_VERSION, type DeltaHeader } from "../../../archive/delta/header.js";
+import { blocksPathFor, copiesPathBeside, deltaIdOf } from "../../../archive/delta/paths.js";
+import { BaseSearch } from "../../../archive/delta/search.js";
+import { DELTA_HEADER_PATH } from "../../../archive/layout.js";
+import { isFlat } from "../../../artifact/convert.js";
+import { checkDigest, checkIntegrity } from "../../../artifact/integrity.js";
+import { totalLength } from "../../../disk/extents.js";
+import { flatDisk, type OpenSnapshot } from "../../../store/open.js";
+import { outgoing } from "../../../store/outgoing.js";
+import type { ArchivePlan } from "./gather.js";
+import { type ArchiveMember, membersOf } from "./members.js";
+import type { SaveOptions } from "./types.js";
 
-export async function packDeltas(
-  writer: ArchiveWriter,
-  snapshots: readonly OutgoingSnapshot[],
-  base: OutgoingSnapshot,
-  options: WriterOptions,
-): Promise<void> {
-  // A delta against a damaged base would not fit the receiver's sound one.
-  const old = onlyFile(base);
-  const { data } = await scanBlocks(old, old.expected !== null, null, options);
-  const scanned = [];
-  for (const snapshot of snapshots)
-    scanned.push({ snapshot, ...(await scanBlocks(onlyFile(snapshot), true, { disk: old.disk, data }, options)) });
+/** Up to this much is compressed at a level that saves a fifth more, and takes about as long as finding it did. */
+const LITTLE_BYTES = 128 << 20;
+const LEVEL_FOR_LITTLE = 9;
 
-  const roots = Object.fromEntries(scanned.map(({ snapshot, root }) => [snapshot.descriptor.digest, root as string]));
-  await writer.addSmall(DELTA_HEADER_PATH, "delta-header", null, deltaHeader(base, roots));
-  for (const { snapshot, different: map } of scanned) {
-    const [{ descriptor }, { integrity, disk }] = [snapshot, onlyFile(snapshot)];
-    for (const { path, kind, owner, content } of smallMembersOf(snapshot))
-      await writer.addSmall(path, kind, owner, content);
-    await writer.addLarge({
-      path: deltaPath(descriptor),
-      kind: "file-delta",
-      owner: descriptor.digest,
-      integrity,
-      disk,
-      map,
-      phase: "saving",
-      hash: false,
-    });
+export async function asDelta(whole: ArchivePlan, opened: OpenSnapshot, options: SaveOptions): Promise<ArchivePlan> {
+  const { search, ...names } = await searchIn(opened, options);
+  const members: ArchiveMember[] = [];
+  const roots: Record<string, string> = {};
+  let bytes = 0;
+  for (const member of membersOf(whole)) {
+    if ("content" in member) {
+      members.push(member);
+      continue;
+    }
+    const { disk, expected, title } = member.file;
+    const { root, copies, map } = await search.deltaOf(disk);
+    if (expected) checkDigest(expected, root, title);
+    const path = blocksPathFor(member.path);
+    roots[deltaIdOf(path)] = root;
+    bytes += totalLength(map);
+    if (copies) members.push({ path: copiesPathBeside(path), kind: "delta-copies", owner: null, content: copies });
+    members.push({ ...member, path, kind: "file-delta", map });
   }
+  for (const content of whole.imageFiles.values()) bytes += "pieces" in content ? totalLength(content.pieces) : 0;
+
+  const header: DeltaHeader = { version: DELTA_VERSION, ...names, roots };
+  const content = Buffer.from(JSON.stringify(header));
+  members.unshift({ path: DELTA_HEADER_PATH, kind: "delta-header", owner: null, content });
+  return { ...whole, deltaMembers: members, bytes, level: bytes <= LITTLE_BYTES ? LEVEL_FOR_LITTLE : undefined };
 }
 
-export function deltaHeader(base: OutgoingSnapshot, roots: DeltaHeader["roots"]): Buffer {
-  const header: DeltaHeader = {
-    version: DELTA_VERSION,
-    base: base.descriptor.digest,
-    base_origin: base.origin?.digest,
-    roots,
-  };
-  return Buffer.from(JSON.stringify(header));
+/** The base is named as a save with these options would send it. A delta against a damaged one would not fit the receiver's. */
+async function searchIn(
+  opened: OpenSnapshot,
+  options: SaveOptions,
+): Promise<Pick<DeltaHeader, "base" | "base_origin"> & { search: BaseSearch }> {
+  const { descriptor, origin, files } = await outgoing(opened, null, options);
+  const layers = isFlat(descriptor) ? [] : files.slice(0, descriptor.layers.length);
+  for (const { disk, expected, title } of layers) if (expected) await checkIntegrity(disk, expected, title, options);
+  const flattened =
+    layers.length > 0 ? [{ disk: await flatDisk(opened, options.signal), expected: null, title: "" }] : [];
+  const parts = [...flattened, ...files.slice(layers.length)];
+  const [search, roots] = await BaseSearch.in(
+    parts.map(({ disk }) => disk),
+    options,
+  );
+  for (const [index, { expected, title }] of parts.entries())
+    if (expected) checkDigest(expected, roots[index] as string, title);
+  return { search, base: descriptor.digest, base_origin: origin?.digest };
 }

@@ -14,6 +14,7 @@ import { openSoundCopy } from "../../../store/copies.js";
 import { type OpenSnapshot, openSnapshot } from "../../../store/open.js";
 import { outgoing, type OutgoingFile, type OutgoingSnapshot, scanBlocks } from "../../../store/outgoing.js";
 import type { Target } from "../../../store/resolve.js";
+import type { ArchiveMember } from "./members.js";
 import type { SaveOptions } from "./types.js";
 
 export interface SaveRequest extends SaveOptions {
@@ -25,8 +26,10 @@ export interface ArchivePlan {
   readonly snapshots: readonly OutgoingSnapshot[];
   readonly head: OutgoingSnapshot;
   readonly withParents: boolean;
-  /** What a delta is taken against. */
-  readonly base: OutgoingSnapshot | null;
+  /** What a delta holds in place of the snapshots' own members. */
+  readonly deltaMembers?: readonly ArchiveMember[];
+  /** The zstd level that suits it better than the default. */
+  readonly level?: number;
   /** How many of the head's oldest layers are left out, as in a delta of msb 0.7. */
   readonly omittedLayers?: number;
   /** By path in the cache, in the order in which msb writes them. */
@@ -46,9 +49,8 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
     ? await openImage(home, opened.descriptor.image, sources, request)
     : new Map<string, ImageSource>();
 
-  const own = opened.descriptor.generation === "0.7" && !openedBase ? "0.7" : "0.6";
+  const own = opened.descriptor.generation === "0.7" ? "0.7" : "0.6";
   const options = { ...request, msb: request.msb ?? own } as const;
-  const base = openedBase && (await outgoing(openedBase, null, { ...options, msb: "0.6" }));
   const snapshots: OutgoingSnapshot[] = [];
   for (const link of chain) snapshots.push(await outgoing(link, snapshots.at(-1)?.descriptor.digest ?? null, options));
   const notes = options.msb === "0.7" ? await checkLayeredChain(snapshots, request) : [];
@@ -56,7 +58,13 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
     notes.push(`only the image of ${titleOf(opened)} is included: some ancestors use another`);
   }
   const plan = planOf(snapshots, sources, imageFiles);
-  return { ...plan, withParents, base, omittedLayers: omittedOf(plan.head, request), notes: [...plan.notes, ...notes] };
+  const whole = {
+    ...plan,
+    withParents,
+    omittedLayers: omittedOf(plan.head, request),
+    notes: [...plan.notes, ...notes],
+  };
+  return openedBase ? (await import("./deltas.js")).asDelta(whole, openedBase, request) : whole;
 }
 
 /** An archive of snapshots whose files are open, and need be in no store. */
@@ -70,7 +78,6 @@ export function planOf(
     snapshots,
     head: snapshots.at(-1) as OutgoingSnapshot,
     withParents: false,
-    base: null,
     imageFiles,
     sources,
     bytes: contents.reduce((sum, each) => sum + ("pieces" in each ? totalLength(each.pieces) : 0), 0),
@@ -92,7 +99,7 @@ function omittedOf({ descriptor }: OutgoingSnapshot, { lastLayers, withParents, 
 }
 
 /** An archive of 0.7 links snapshots by id, and has one place for each layer id. Gives what the user should know. */
-async function checkLayeredChain(snapshots: readonly OutgoingSnapshot[], options: OperationOptions): Promise<string[]> {
+async function checkLayeredChain(snapshots: readonly OutgoingSnapshot[], options: SaveRequest): Promise<string[]> {
   const refuse = (problem: string): Error => new UnsupportedError(problem, "Save each on its own, or with --msb 0.6.");
   const rootOf = async (file: OutgoingFile): Promise<string | null> =>
     file.expected?.digest ?? (await scanBlocks(file, true, null, options)).root;
@@ -109,7 +116,9 @@ async function checkLayeredChain(snapshots: readonly OutgoingSnapshot[], options
       else throw refuse(`Two snapshots of the chain hold or record ${file.file} differently`);
     }
   }
-  return isShared ? ["its snapshots share layers, and msb 0.7.2 loads no such archive: load it with msbsnap"] : [];
+  return isShared && options.since === undefined
+    ? ["its snapshots share layers, and msb 0.7.2 loads no such archive: load it with msbsnap"]
+    : [];
 }
 
 /** Back to the root, or to the base of a delta, which the receiver already has. */

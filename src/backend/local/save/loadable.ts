@@ -1,10 +1,9 @@
 // Refuses, before any of it is written, an archive that `load` would refuse.
 import { type Entry, inventoryText, MAX_INVENTORY_BYTES } from "../../../archive/inventory.js";
-import { DELTA_HEADER_PATH, deltaPath, imageMember, INVENTORY_PATH, type MemberKind } from "../../../archive/layout.js";
+import { imageMember, INVENTORY_PATH, type MemberKind } from "../../../archive/layout.js";
 import { MemberLimits } from "../../../archive/limits.js";
 import { checkMemberPath } from "../../../archive/tar/header.js";
 import type { Integrity } from "../../../artifact/descriptor.js";
-import { deltaHeader } from "./deltas.js";
 import type { ArchivePlan } from "./gather.js";
 import { membersOf } from "./members.js";
 
@@ -17,21 +16,13 @@ const BYTES_FOR_A_RUN = 32;
 
 /** Gives how many sparse runs the inventory has room for. */
 export function checkLoadable(plan: ArchivePlan): number {
-  const { base, snapshots, imageFiles } = plan;
+  const { deltaMembers, imageFiles } = plan;
   const entries = membersOf(plan).map((member) => {
     const { path, kind, owner } = member;
     if ("content" in member) return entry(path, kind, member.content.length, owner);
     const { disk, integrity } = member.file;
-    const descriptor = base && snapshots.find(({ files }) => files.includes(member.file))?.descriptor;
-    const listed = descriptor
-      ? entry(deltaPath(descriptor), "file-delta", disk.size, owner)
-      : entry(path, kind, disk.size, owner);
-    return { ...listed, integrity };
+    return { ...entry(path, kind, disk.size, owner), integrity };
   });
-  if (base) {
-    const roots = Object.fromEntries(snapshots.map(({ descriptor }) => [descriptor.digest, ANY_HASH]));
-    entries.push(entry(DELTA_HEADER_PATH, "delta-header", deltaHeader(base, roots).length));
-  }
   for (const [file, content] of imageFiles) {
     const { path, kind } = imageMember(file);
     entries.push(entry(path, kind, Buffer.isBuffer(content) ? content.length : content.size));
@@ -43,7 +34,7 @@ export function checkLoadable(plan: ArchivePlan): number {
     limits.admit(path, kind, size);
   }
   const size = Buffer.byteLength(inventoryText(plan, entries));
-  const listsRuns = plan.head.descriptor.generation === "0.7";
+  const listsRuns = plan.head.descriptor.generation === "0.7" && !deltaMembers;
   // Each file may take one run more than its share, and one to close its map.
   const needed = size + (listsRuns ? entries.length * 2 * BYTES_FOR_A_RUN : 0);
   limits.admit(INVENTORY_PATH, "inventory", needed);

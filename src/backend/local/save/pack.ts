@@ -8,9 +8,8 @@ import { blocksOf } from "../../../disk/disk.js";
 import { type Extent, totalLength } from "../../../disk/extents.js";
 import type { BatchPlan } from "../../../pipeline/batch.js";
 import { scanBlocks } from "../../../store/outgoing.js";
-import { packDeltas } from "./deltas.js";
 import type { ArchivePlan } from "./gather.js";
-import { type FileMember, membersOf, type SmallMember } from "./members.js";
+import { type ArchiveMember, type FileMember, membersOf } from "./members.js";
 
 /** A disk whose holes were trusted turned out to store zeros too. */
 export class StoredZeros extends Error {}
@@ -25,8 +24,7 @@ export interface PackOptions extends WriterOptions {
 export async function pack(plan: ArchivePlan, sink: Sink, options: PackOptions): Promise<Written> {
   const writer = new ArchiveWriter(sink, options);
   try {
-    if (plan.base) await packDeltas(writer, plan.snapshots, plan.base, options);
-    else await packWhole(writer, plan, options);
+    await packSnapshots(writer, plan, options);
 
     for (const [file, content] of plan.imageFiles) {
       const { path, kind } = imageMember(file);
@@ -54,10 +52,9 @@ export async function pack(plan: ArchivePlan, sink: Sink, options: PackOptions):
   }
 }
 
-async function packWhole(writer: ArchiveWriter, plan: ArchivePlan, options: PackOptions): Promise<void> {
+async function packSnapshots(writer: ArchiveWriter, plan: ArchivePlan, options: PackOptions): Promise<void> {
   const members = membersOf(plan);
-  const weightOf = (member: SmallMember | FileMember): number =>
-    "file" in member ? member.file.disk.pieces.length + 1 : 0;
+  const weightOf = (member: ArchiveMember): number => ("file" in member ? member.file.disk.pieces.length + 1 : 0);
   const weight = members.reduce((sum, member) => sum + weightOf(member), 0);
   for (const member of members) {
     const { path, kind, owner } = member;
@@ -70,11 +67,13 @@ async function packWhole(writer: ArchiveWriter, plan: ArchivePlan, options: Pack
 
 async function packFile(
   writer: ArchiveWriter,
-  { path, kind, owner, file }: FileMember,
+  { path, kind, owner, file, map: changed }: FileMember,
   mostRuns: number,
   options: PackOptions,
 ): Promise<void> {
   const { disk, integrity, expected, title } = file;
+  const listed = { path, kind, owner, integrity, disk, mostRuns, phase: "saving" };
+  if (changed) return void (await writer.addLarge({ ...listed, map: changed, hash: false }));
   const isDense = kind === "owned-directory-payload";
   // A qcow2 file nearly always stores zeros.
   const trustHoles = options.trustHoles && !isDense && !path.endsWith(".qcow2");
@@ -85,14 +84,8 @@ async function packFile(
     if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
   };
   const { root } = await writer.addLarge({
-    path,
-    kind,
-    owner,
-    integrity,
-    disk,
+    ...listed,
     map: isDense && disk.size > 0 ? [{ offset: 0, length: disk.size }] : map,
-    mostRuns,
-    phase: "saving",
     hash: expected !== null,
     onData: trustHoles ? refuseZeros : undefined,
   });

@@ -24,12 +24,13 @@ export function writeArchive(
 ): Promise<SaveResult> {
   return owningStream(output, async () => {
     const path = typeof output === "string" ? absolutePath(output) : null;
-    const level = levelFor(path, options);
+    const asked = levelFor(path, options);
     const { isFile, withSink } = await destinationFor(path ?? output, options.signal);
     return withSources(async (sources) => {
       const plan = await prepare(sources);
       const runsAllowed = checkLoadable(plan);
       const { bytes, notes, head } = plan;
+      const level = asked ?? plan.level ?? null;
       const write = (trustHoles: boolean): Promise<Written> =>
         withSink((sink) => pack(plan, sink, { ...options, level, bytes, trustHoles, runsAllowed }));
       // The sparse map comes before the data. What we store has no zero blocks, so its holes are the map and one read is enough.

@@ -97,17 +97,13 @@ export function inspectArchive(archive: ArchiveInput, options: CheckOptions): Pr
   });
 }
 
-function checkLayersOf(
-  { descriptor, files }: ArchivedSnapshot,
-  { delta }: ReceivedArchive,
-  base: OmittedLayers | null,
-): Findings {
+function checkLayersOf({ files }: ArchivedSnapshot, { delta }: ReceivedArchive, base: OmittedLayers | null): Findings {
   const [checked, unproven]: [string[], string[]] = [[], []];
   let held = true;
   for (const each of files) {
     const { member, file } = each;
     const { integrity } = file;
-    if (delta) checkRebuilt(delta, descriptor, each);
+    if (delta) checkRebuilt(delta, each);
     const where = member?.path ?? `${file.file} in the base`;
     const isCompared = member ? checkContent(each, member) : base?.provenBy === "delta";
     if (member) held &&= isCompared;
