@@ -7,6 +7,7 @@ import { readArtifact } from "../../artifact/directory.js";
 import { MEMBER_NAME_FILE, SNAPSHOT_ID } from "../../artifact/file-names.js";
 import { parseMemberName } from "../../artifact/group.js";
 import { toUtc } from "../../artifact/timestamp.js";
+import { UnsupportedError } from "../../errors.js";
 import { statOf } from "../../os/stamp.js";
 import type { Entry, Row } from "./table.js";
 
@@ -29,7 +30,7 @@ export function readEntry(path: string, from = path): Reading | null {
 
   const given = statOf(path)?.isSymbolicLink() ? real : path;
   const isMember = descriptor.generation === "0.7" && SNAPSHOT_ID.test(basename(real));
-  const in07 = descriptor.generation === "0.7" ? descriptor : to07(descriptor).descriptor;
+  const in07 = asKnownTo07(descriptor);
   const rows = {
     "0.6": { ...commonColumns(descriptor), name: basename(given), artifact_path: given },
     "0.7": {
@@ -43,6 +44,16 @@ export function readEntry(path: string, from = path): Reading | null {
     },
   };
   return { entry: { paths: [given, real], rows }, image: descriptor.image };
+}
+
+/** One that msb 0.7 cannot take over stays under its own digest, as the migration of the table leaves it. */
+function asKnownTo07(descriptor: Descriptor): Descriptor {
+  try {
+    return descriptor.generation === "0.7" ? descriptor : to07(descriptor).descriptor;
+  } catch (error) {
+    if (error instanceof UnsupportedError) return descriptor;
+    throw error;
+  }
 }
 
 function commonColumns(descriptor: Descriptor): Row {
