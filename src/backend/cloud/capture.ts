@@ -41,13 +41,16 @@ export async function capture(client: CloudClient, request: CreateRequest): Prom
   }
 }
 
-function supportedSource({ source, parent, exact, resumable }: CreateRequest): string {
+function supportedSource({ source, parent, exact, resumable, group, msb, layered }: CreateRequest): string {
   const refusal = (what: string): UnsupportedError =>
     new UnsupportedError(`The cloud backend cannot ${what}`, "Leave that option out.");
   if (source.kind !== "sandbox") throw refusal("capture a disk file");
   if (parent !== undefined) throw refusal("record a chosen parent");
   if (exact) throw refusal("be asked for an exact copy");
   if (resumable) throw refusal("capture resumable snapshots");
+  if (group !== undefined) throw refusal("put a snapshot in a group");
+  if (msb !== undefined) throw refusal("be asked for a generation of msb");
+  if (layered) throw refusal("capture a layered snapshot");
   return source.name;
 }
 

@@ -64,7 +64,7 @@ test("builds a profile with apt and npm, then a Workspace on it, and the result 
   expect(lines.join("\n")).not.toContain("install");
   expect(await sandboxes()).toEqual([]);
   expect(await Workspace.instructions("api")).toEqual([
-    { directory: "/workspace/repos/api", text: "private-content\n" },
+    { directory: "/workspace/repos/api", text: "private-content\n", truncated: false },
   ]);
 
   const onDisk = async (text) => (await run("grep", ["-qaF", text, join(built.path, "upper.ext4")])).status;
