@@ -71,6 +71,8 @@ export interface CreateRequest extends OperationOptions {
   readonly layered?: boolean;
   /** The name was generated, so the group is named after the sandbox, as msb names it. */
   readonly unnamed?: boolean;
+  /** The sandbox's mounts served only to build it, so a restore must not ask for them. */
+  readonly withoutMounts?: boolean;
 }
 
 export interface ListOptions {

@@ -1,10 +1,13 @@
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import * as v from "valibot";
 import { hexOf, sha256Of } from "../artifact/digest.js";
-import type { Descriptor } from "../artifact/descriptor.js";
-import { JsonObject, Sha256, Word } from "../artifact/schemas.js";
-import { waitForLock } from "../os/lock.js";
-import { hasCode, SandboxNotFoundError, SandboxRunningError, UnsupportedError } from "../errors.js";
+import { MAX_DESCRIPTOR_BYTES } from "../artifact/descriptor.js";
+import { JsonObject } from "../artifact/schemas.js";
+import { parseJson } from "../json.js";
+import { waitForLock, withLock } from "../os/lock.js";
+import { statOf } from "../os/stamp.js";
+import { hasCode, SandboxNotFoundError, SandboxRunningError } from "../errors.js";
 import { Pace } from "../pacer.js";
 import { databaseStamp, queryMsb } from "./database.js";
 import type { Home } from "./home.js";
@@ -26,12 +29,6 @@ const SANDBOX_QUERY = `
   SELECT id, name, status, config,
     (SELECT pid FROM run WHERE sandbox_id = sandbox.id AND terminated_at IS NULL ORDER BY id DESC) AS pid
   FROM sandbox WHERE name = ?`;
-
-const CapturableConfig = v.object({
-  image: v.object({ Oci: v.object({ reference: Word, root_disk: v.nullish(v.object({ kind: v.string() })) }) }),
-  manifest_digest: Sha256,
-  mounts: v.nullish(v.array(v.object({ type: v.optional(v.string()), guest: v.optional(v.string()) })), []),
-});
 
 export function readSandbox(home: Home, name: string): SandboxInfo {
   type Row = Omit<SandboxInfo, "config" | "folder"> & { config: string };
@@ -55,9 +52,8 @@ export async function withStoppedSandbox<Result>(
   const pace = new Pace(signal);
   const seen = checkStopped(readSandbox(home, name));
   if (pace.due) await pace.rest();
-  const path = join(home.root, "run", "locks", `${hexOf(sha256Of(name)).slice(0, 32)}.lock`);
   // Shared, so that captures of one sandbox do not refuse each other. A VM needs it exclusively.
-  const lock = await waitForLock(path, STOP_GRACE_MS, { mode: "shared", signal });
+  const lock = await waitForLock(lockPath(home, name, "lock"), STOP_GRACE_MS, { mode: "shared", signal });
   if (!lock) throw inUse(name, "in use");
   try {
     return await work(databaseStamp(home) === stamp ? seen : checkStopped(readSandbox(home, name)));
@@ -66,25 +62,29 @@ export async function withStoppedSandbox<Result>(
   }
 }
 
-/** The image under a sandbox's writable disk. Refuses a sandbox that one disk cannot stand for. */
-export function pinnedImage({ name, config }: SandboxInfo): Descriptor["image"] {
-  const refusal = (why: string): Error =>
-    new UnsupportedError(
-      `Sandbox ${name} ${why}`,
-      "Only an OCI image with the default, managed root disk can be captured.",
-    );
-  const parsed = v.safeParse(CapturableConfig, config);
-  if (!parsed.success) throw refusal("was not made from a pinned OCI image");
-  const { reference, root_disk } = parsed.output.image.Oci;
-  if (root_disk && root_disk.kind !== "managed") throw refusal(`has a ${root_disk.kind} root disk`);
-  const owned = parsed.output.mounts.filter((mount) => mount.type === "Owned").map((mount) => mount.guest);
-  if (owned.length > 0) {
-    throw new UnsupportedError(
-      `Sandbox ${name} has owned volumes (${owned.join(", ")}), which a disk snapshot would leave behind`,
-      "Capture it with `msb snapshot create`.",
-    );
-  }
-  return { ref: reference, manifestDigest: parsed.output.manifest_digest };
+/** Orders the captures of a sandbox among both tools, so that each names the one before it. It comes before the sandbox's own lock. */
+export function withLineageLock<Result>(
+  home: Home,
+  name: string,
+  signal: AbortSignal | undefined,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  // No lock file is made for a sandbox that does not exist.
+  checkStopped(readSandbox(home, name));
+  return withLock(lockPath(home, name, "snapshot-lineage.lock"), work, { signal });
+}
+
+/** One of the JSON files in a sandbox's folder, or undefined if it is absent. Throws a `SyntaxError` for anything else. */
+export function readRecord(path: string): unknown {
+  const stats = statOf(path);
+  if (!stats) return undefined;
+  if (!stats.isFile() || stats.size > MAX_DESCRIPTOR_BYTES)
+    throw new SyntaxError(`${basename(path)} is not a small regular file`);
+  return parseJson(readFileSync(path));
+}
+
+function lockPath(home: Home, name: string, ending: string): string {
+  return join(home.root, "run", "locks", `${hexOf(sha256Of(name)).slice(0, 32)}.${ending}`);
 }
 
 function checkStopped(sandbox: SandboxInfo): SandboxInfo {

@@ -118,7 +118,7 @@ export {
   type WorkspaceRepo,
   type WorkspaceSnapshot,
 } from "./workspaces.js";
-export { SnapshotBuilder } from "./builder.js";
+export { type CreateArchiveOpts, type GuestFlush, type SnapshotArchive, SnapshotBuilder } from "./builder.js";
 export { SnapshotHandle } from "./handle.js";
 export { loadArchives, type LoadArchivesOptions, snapshotHead } from "./load.js";
 export type { HeadResult } from "../backend/backend.js";

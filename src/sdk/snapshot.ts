@@ -1,5 +1,13 @@
 import { owningStream } from "../archive/streams.js";
-import type { Backend, Labels, ListOptions, NoteOptions, RemoveOptions, SnapshotRecord, SnapshotScope } from "../backend/backend.js";
+import type {
+  Backend,
+  Labels,
+  ListOptions,
+  NoteOptions,
+  RemoveOptions,
+  SnapshotRecord,
+  SnapshotScope,
+} from "../backend/backend.js";
 import type { ArchiveInput, ArchiveOutput } from "../archive/types.js";
 import type { LoadOptions } from "../backend/local/load/types.js";
 import type { SnapshotVerifyReport } from "../backend/local/verify/types.js";
@@ -35,7 +43,8 @@ export class Snapshot {
     bindings.set(this, { backend, record });
   }
 
-  static builder(name: string): SnapshotBuilder {
+  /** Without a name, one is made up, as msb 0.7 does. */
+  static builder(name?: string): SnapshotBuilder {
     return new SnapshotBuilder(name, (backend, record) => new Snapshot(backend, record));
   }
 

@@ -9,7 +9,6 @@ import { FACTS_FILE } from "../artifact/file-names.js";
 import { smallFilesOf } from "../artifact/formats/formats.js";
 import { volumeFoldersOf } from "../artifact/formats/volumes.js";
 import { ForeignFilesError, hasCode, SnapshotAlreadyExistsError, UnsupportedError } from "../errors.js";
-import { remember } from "../index/outside.js";
 import type { Home } from "../msb/home.js";
 import { makeFolders, PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../os/durable.js";
 import { entriesOf } from "../os/folder.js";
@@ -76,12 +75,6 @@ export function occupantOf(path: string): StoredSnapshot | null {
   if (stampOf(statOf(path)) !== stampOf(stats)) return occupantOf(path);
   if (stats.isDirectory() && entriesOf(path).length === 0) return null;
   throw new ForeignFilesError(`${path} exists and is not a snapshot`, "Choose another name, or move it away.");
-}
-
-/** Gives a sealed folder its name. With `replace`, what was there ends up in the staged folder's place. */
-export async function install(home: Home, staged: string, path: string, replace: boolean, hint: string): Promise<void> {
-  await remember(home, [path]);
-  await moveInto(staged, path, replace, hint);
 }
 
 /** With `replace`, what was there ends up in the staged folder's place. */

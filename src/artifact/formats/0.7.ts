@@ -115,7 +115,7 @@ export interface NewLayer extends Pick<Layer, "format" | "diskSize"> {
 type Fields = Pick<Descriptor, "createdAt" | "parent" | "image" | "sourceSandbox" | "labels" | "fstype"> &
   Partial<Pick<Descriptor, "id" | "rootLayout" | "extensions" | "requires">> & { readonly layers: readonly NewLayer[] };
 
-export function newId(kind: "snap" | "layer"): string {
+export function newId(kind: "snap" | "layer" | "vol"): string {
   return `${kind}_${randomBytes(16).toString("hex")}`;
 }
 

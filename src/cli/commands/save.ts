@@ -1,7 +1,6 @@
-import { fstatSync, statSync } from "node:fs";
-import { isatty } from "node:tty";
 import { type Command, Option } from "commander";
 import { InvalidArgumentError, saveArchive, type SaveOpts } from "../../sdk/index.js";
+import { archiveOutput } from "../archive-output.js";
 import { wholeNumber } from "../arguments.js";
 import { defineCommand, sessionFor } from "../session.js";
 
@@ -39,32 +38,6 @@ async function save(
   const out = given ?? output;
   if (out === undefined || (given !== undefined && output !== undefined))
     throw new InvalidArgumentError("Save writes one archive", "Name it after the snapshot, or with -o.");
-  const toStdout = out === "-" || isOpenAs(1, out);
-  if (toStdout && process.stdout.isTTY)
-    throw new InvalidArgumentError("Standard output is a terminal", "Pipe the archive on, or name a file.");
-  // After 2>&1, a remark would end up in the archive.
-  const note = isOpenAs(2, toStdout ? 1 : out) ? (): void => {} : session.note;
-  const { digest, path, archiveBytes, archiveDigest, notes } = await saveArchive(
-    reference,
-    toStdout ? process.stdout : out,
-    { ...options, ...session },
-  );
-  for (const text of quiet ? [] : notes) note(`note: ${text}`);
-  const result = { digest, path, archive_bytes: archiveBytes, archive_digest: archiveDigest, notes };
-  if (!session.json && !quiet) note(`archive digest: ${archiveDigest}`);
-  if (!toStdout) session.print(result, quiet ? [] : [out]);
-  else if (session.json) note(JSON.stringify(result));
-}
-
-/** Whether `file`, a path or another descriptor, is the very thing that `fd` is open on. */
-function isOpenAs(fd: number, file: string | number): boolean {
-  try {
-    const open = fstatSync(fd, { bigint: true });
-    const other = typeof file === "number" ? fstatSync(file, { bigint: true }) : statSync(file, { bigint: true });
-    // Everything may share /dev/null, and loses nothing by it.
-    return open.dev === other.dev && open.ino === other.ino && (!open.isCharacterDevice() || isatty(fd));
-  } catch {
-    // The save reports a path that it cannot use.
-    return false;
-  }
+  const target = archiveOutput(session, out, quiet);
+  target.report(await saveArchive(reference, target.output, { ...options, ...session }), [out]);
 }

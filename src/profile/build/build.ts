@@ -57,6 +57,7 @@ export function buildStage(
         parent: parent ?? undefined,
         labels: labelsFor(stage.hash, { buildDurationMs: Math.round(performance.now() - started), versions }),
         recordIntegrity: true,
+        withoutMounts: true,
         signal,
         onProgress,
       });

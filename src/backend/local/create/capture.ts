@@ -1,94 +1,78 @@
-import { existsSync } from "node:fs";
-import { checkDiskSize } from "../../../artifact/parse.js";
-import { rootOfFile } from "../../../artifact/integrity.js";
+// Reads a source's disks and volumes into an outlet, and describes what was kept.
 import type { Descriptor } from "../../../artifact/descriptor.js";
-import { passOver } from "../../../pipeline/pass.js";
-import { changedError, type Disk, readerOf, without } from "../../../disk/disk.js";
-import { wasLeftMounted } from "../../../guestfs/ext4/superblock.js";
-import { findUnused } from "../../../guestfs/ext4/unused.js";
-import { flatten, type LayerFile, openLayers } from "../../../disk/layers.js";
-import { withSources } from "../../../disk/source-file.js";
+import { PAYLOAD_FILE } from "../../../artifact/file-names.js";
+import { newDescriptor06 } from "../../../artifact/formats/0.6.js";
+import { newDescriptor07, newId } from "../../../artifact/formats/0.7.js";
+import { rootOfFile } from "../../../artifact/integrity.js";
+import { now } from "../../../artifact/timestamp.js";
+import { changedError, type Disk } from "../../../disk/disk.js";
+import { type OpenLayer, openLayers } from "../../../disk/layers.js";
 import { mayHaveWriter } from "../../../os/system.js";
-import { FileNotFoundError } from "../../../errors.js";
-import { absolutePath, type Home } from "../../../msb/home.js";
-import { resolveImage } from "../../../image/cache.js";
-import { bootedFrom } from "../../../msb/lineage.js";
-import { rootDiskLayers } from "../../../msb/root-disk.js";
-import { pinnedImage, withStoppedSandbox } from "../../../msb/sandboxes.js";
-import type { CreateRequest } from "../../backend.js";
 import { asLayer } from "./disk-format.js";
+import { fileOf, type Job, type KeptLayer, keptLayer } from "./job.js";
+import { liveDataOf } from "./live-data.js";
+import type { Source } from "./source.js";
+import { captureVolume } from "./volumes.js";
 
-const CRASH_NOTE =
-  "the guest did not shut down cleanly: what it had not synced may be lost, and what it deleted in its last moments " +
-  "may remain, as may names in the journal. For a clean snapshot, start it, stop it normally and create again";
-
-/** A disk that may be copied, and where it comes from. */
-export interface Capturable extends Pick<Descriptor, "image" | "sourceSandbox"> {
-  readonly layers: readonly LayerFile[];
-  /** The identity of the snapshot that the sandbox was booted from. */
-  readonly bootedFrom: string | null;
+export interface Captured {
+  /** By file, the Merkle roots that the descriptor does not record. */
+  readonly roots: Readonly<Record<string, string>>;
+  /** `parent` is a digest in generation 0.6, and an id in 0.7. */
+  readonly describe: (parent: string | null) => Descriptor;
 }
 
-export interface Copied {
-  readonly size: number;
-  /** Always computed, so that damage can be found whether or not the descriptor records it. */
-  readonly root: string;
-  readonly notes: readonly string[];
+/** Keeps the root disk, which is read from the files `own`. */
+export type KeepRoot = (disk: Disk, own: readonly OpenLayer[]) => Promise<KeptLayer[]>;
+
+export async function capture(source: Source, job: Job, keepRoot: KeepRoot): Promise<Captured> {
+  const layers = await captureRoot(source, job, keepRoot);
+  const volumes: object[] = [];
+  if (source.sandbox)
+    for (const volume of source.ownedVolumes) volumes.push(await captureVolume(source.sandbox, volume, job));
+
+  const required = {
+    ...(volumes.length > 0 && { "microsandbox.owned-volumes": volumes }),
+    ...(source.user !== null && { "microsandbox.restore-defaults": { user: source.user } }),
+  };
+  // Later releases ask for these at restore. Earlier ones pass over the list.
+  const advisory = source.externalMounts.length > 0 &&
+    !job.request.withoutMounts && {
+      "microsandbox.external-mounts": { guest_paths: source.externalMounts },
+    };
+  const describe = (parent: string | null): Descriptor => {
+    const { image, layout: rootLayout, sandbox } = source;
+    const fields = { image, parent, sourceSandbox: sandbox?.name ?? null, labels: job.request.labels, fstype: "ext4" };
+    const [{ diskSize, integrity }] = layers as [KeptLayer];
+    if (job.generation === "0.6") return newDescriptor06({ ...fields, createdAt: now() }, diskSize, integrity);
+    const [extensions, requires] = [{ ...required, ...advisory }, Object.keys(required)];
+    return newDescriptor07({ ...fields, createdAt: now(), rootLayout, extensions, requires, layers });
+  };
+  const roots = layers.flatMap((layer) => (layer.root ? [[fileIn(job, layer), layer.root] as const] : []));
+  return { roots: Object.fromEntries(roots), describe };
 }
 
-/** Runs `work` while the request's source is held still. */
-export async function withCapturable<Result>(
-  home: Home,
-  { source, signal }: CreateRequest,
-  work: (capturable: Capturable) => Promise<Result>,
-): Promise<Result> {
-  if (source.kind === "disk") {
-    const path = absolutePath(source.file);
-    if (!existsSync(path)) throw new FileNotFoundError(`${path} does not exist`, "Name a raw or qcow2 disk image.");
-    return work({
-      layers: [{ path, format: "raw" }],
-      image: resolveImage(home, source.image),
-      sourceSandbox: null,
-      bootedFrom: null,
-    });
-  }
-  return withStoppedSandbox(home, source.name, signal, async (sandbox) =>
-    work({
-      image: pinnedImage(sandbox),
-      layers: await rootDiskLayers(sandbox),
-      sourceSandbox: sandbox.name,
-      bootedFrom: bootedFrom(sandbox),
-    }),
-  );
+/** As one raw layer. */
+export async function keepWhole(disk: Disk, hash: boolean, job: Job): Promise<KeptLayer[]> {
+  const layer = { id: newId("layer"), format: "raw", diskSize: disk.size } as const;
+  const root = await job.outlet.keepDisk(fileIn(job, layer), disk, { hash }, job.request);
+  return [keptLayer(layer, root, disk.size, job.request)];
 }
 
-export function copyDisk(
-  { layers, sourceSandbox }: Capturable,
-  copyTo: string,
-  request: CreateRequest,
-): Promise<Copied> {
-  const { signal } = request;
-  return withSources(async (sources) => {
-    const files = await openLayers(sources, layers, signal);
-    // msb says what a sandbox's layers are. Only a file that the user named is judged by its content.
-    const opened = sourceSandbox === null ? await Promise.all(files.map(asLayer)) : files;
-    const whole = await flatten(opened, signal);
-    checkDiskSize(whole.size, "The disk");
-    // A sandbox's lock keeps writers away. Any other file may have one that leaves no trace in its times.
-    const watched = sourceSandbox === null ? opened.find(({ file }) => mayHaveWriter(file.fd))?.file.path : undefined;
-    const before = watched && (await rootOfFile(watched, "checking", request));
-    const { disk, notes } = request.exact
-      ? { disk: whole, notes: [] as string[] }
-      : await withoutDeletedData(whole, signal);
-    if (await wasLeftMounted(readerOf(whole))) notes.push(CRASH_NOTE);
-    const { root } = await passOver(disk, { phase: "copying", hash: true, copyTo }, request);
-    if (watched && before !== (await rootOfFile(watched, "checking", request))) throw changedError(watched);
-    return { size: disk.size, root: root as string, notes };
-  });
+async function captureRoot({ layers, sandbox }: Source, job: Job, keepRoot: KeepRoot): Promise<KeptLayer[]> {
+  const { request } = job;
+  const files = await openLayers(job.sources, layers, request.signal);
+  // msb says what a sandbox's layers are. Only a file that the user named is judged by its content.
+  const own = sandbox ? files : await Promise.all(files.map(asLayer));
+  // A sandbox's lock keeps writers away. Any other file may have one that leaves no trace in its times.
+  const watched = sandbox ? undefined : own.find(({ file }) => mayHaveWriter(file.fd))?.file.path;
+  const before = watched && (await rootOfFile(watched, "checking", request));
+  const { disk, notes } = await liveDataOf(own, request);
+  job.notes.push(...notes);
+  const kept = await keepRoot(disk, own);
+  if (watched && before !== (await rootOfFile(watched, "checking", request))) throw changedError(watched);
+  return kept;
 }
 
-async function withoutDeletedData(disk: Disk, signal?: AbortSignal): Promise<{ disk: Disk; notes: string[] }> {
-  const found = await findUnused(readerOf(disk), disk.pieces, signal);
-  if ("unused" in found) return { disk: without(disk, found.unused), notes: [] };
-  return { disk, notes: [`copied exactly, with any deleted data: ${found.keptBecause}`] };
+function fileIn({ generation }: Job, layer: Pick<KeptLayer, "id" | "format">): string {
+  return generation === "0.6" ? PAYLOAD_FILE : fileOf(layer);
 }
