@@ -1,10 +1,10 @@
-import type { DiskReader } from "../disk/extents.js";
+import type { PlacedReader } from "./node.js";
 
 const PIECE = 64 * 1024;
 const MAX_PIECES = 256;
 
 /** Serves small reads from larger, remembered ones: neighbouring inodes and directories are mostly read together. */
-export function cached(disk: DiskReader): DiskReader {
+export function cached(disk: PlacedReader): PlacedReader {
   const pieces = new Map<number, Buffer>();
 
   const load = async (start: number): Promise<Buffer> => {
@@ -18,6 +18,7 @@ export function cached(disk: DiskReader): DiskReader {
 
   return {
     size: disk.size,
+    place: disk.place,
     async read(target, offset) {
       const within = offset % PIECE;
       if (within + target.length > PIECE) return disk.read(target, offset);

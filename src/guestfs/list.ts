@@ -38,23 +38,27 @@ async function* inOrder(
   entryOf: (located: Located) => Promise<OpenEntry>,
   maxHeld: number,
 ): AsyncGenerator<FileEntry[]> {
-  const held: OpenEntry[] = [];
+  let held = [] as OpenEntry[] | undefined;
   const totals = new Map<number, [number, number]>();
-  const count = await addUp(start, depth, (visit, index, sizeBytes, allocatedBytes) => {
-    if (index < maxHeld)
-      return entryOf(visit).then((entry) => void (held[index] = Object.assign(entry, { sizeBytes, allocatedBytes })));
+  await addUp(start, depth, (visit, index, sizeBytes, allocatedBytes) => {
     if (visit.node.kind === "directory") totals.set(index, [sizeBytes, allocatedBytes]);
+    if (index >= maxHeld) held = undefined;
+    const entries = held;
+    return (
+      entries &&
+      entryOf(visit).then((entry) => void (entries[index] = Object.assign(entry, { sizeBytes, allocatedBytes })))
+    );
   });
-  for (let at = 0; at < held.length; at += GIVEN_AT_ONCE) yield held.slice(at, at + GIVEN_AT_ONCE);
-  if (count <= maxHeld) return;
+  if (held) {
+    for (let at = 0; at < held.length; at += GIVEN_AT_ONCE) yield held.slice(at, at + GIVEN_AT_ONCE);
+    return;
+  }
 
-  held.length = 0;
-  let index = -1;
+  let index = 0;
   for await (const visits of walk(start, (directory) => directory.depth < depth)) {
     const entries: FileEntry[] = [];
     for (const visit of visits) {
-      if (++index < maxHeld) continue;
-      const [entry, total] = [await entryOf(visit), totals.get(index)];
+      const [entry, total] = [await entryOf(visit), totals.get(index++)];
       if (total) [entry.sizeBytes, entry.allocatedBytes] = total;
       entries.push(entry);
     }
@@ -84,8 +88,8 @@ async function largestOf(
   return best.map(({ entry }) => entry);
 }
 
-/** Tells `totalled` of each entry down to `depth` once its sizes are known, and gives their number. */
-async function addUp(start: Located, depth: number, totalled: Totalled): Promise<number> {
+/** Tells `totalled` of each entry down to `depth` once its sizes are known. */
+async function addUp(start: Located, depth: number, totalled: Totalled): Promise<void> {
   const hardLinked = new NodeMap<true>();
   const open: Array<{ visit: Visit; index: number; size: number; allocated: number }> = [];
   let count = 0;
@@ -118,5 +122,4 @@ async function addUp(start: Located, depth: number, totalled: Totalled): Promise
     }
   }
   await closeTo(0);
-  return count;
 }

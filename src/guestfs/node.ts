@@ -4,9 +4,19 @@ import { decodePath } from "./names.js";
 
 export type NodeKind = "file" | "directory" | "symlink" | "character-device" | "block-device" | "fifo" | "socket";
 
+/** Bytes of a guest's file that lie together in an open file of the host. */
+export type Span = readonly [offset: number, length: number, fd: number, position: number];
+
+export interface PlacedReader extends DiskReader {
+  /** Adds the spans that hold `range`, for a file that has it at `offset`. Absent where reads are changed in memory. */
+  place?(range: Extent, offset: number, spans: Span[]): void;
+}
+
 export interface Content extends DiskReader {
   /** The parts that are stored. The rest reads as zeros. */
   readonly stored: readonly Extent[];
+  /** Lets another thread read it. Null if only `read` can give the bytes. */
+  spans(): Span[] | null;
 }
 
 export interface DirectoryEntry {

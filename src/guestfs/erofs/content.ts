@@ -1,5 +1,6 @@
-import { type DiskReader, endOf, type Extent, firstEndingAfter } from "../../disk/extents.js";
+import { endOf } from "../../disk/extents.js";
 import type { Content } from "../node.js";
+import { RunContent, type StoredRun } from "../runs.js";
 import type { Inode } from "./inode.js";
 import { imageUnsupported } from "./volume.js";
 
@@ -9,25 +10,19 @@ const HOLE = 0xffffffff;
 const CHUNKS_AT_ONCE = 8192;
 const MAX_SYMLINK = 4096;
 
-interface Run extends Extent {
-  length: number;
-  readonly device: DiskReader;
-  readonly deviceOffset: number;
-}
-
 type AddRun = (offset: number, length: number, device: number, deviceOffset: number) => void;
 
 export async function openContent(inode: Inode): Promise<Content> {
   const { volume, size, layout } = inode;
   const { blockSize } = volume.superblock;
   if (inode.kind === "symlink" && (size === 0 || size > MAX_SYMLINK)) throw inode.damaged("is a malformed symlink");
-  const runs: Run[] = [];
-  const add: AddRun = (offset, length, number, deviceOffset) => {
+  const runs: Array<StoredRun & { length: number }> = [];
+  const add: AddRun = (offset, length, device, diskOffset) => {
     if (length === 0) return;
-    const [device, last] = [volume.deviceWith(number, deviceOffset, length), runs.at(-1)];
-    if (last?.device === device && endOf(last) === offset && last.deviceOffset + last.length === deviceOffset)
+    const [disk, last] = [volume.deviceWith(device, diskOffset, length), runs.at(-1)];
+    if (last?.disk === disk && endOf(last) === offset && last.diskOffset + last.length === diskOffset)
       last.length += length;
-    else runs.push({ offset, length, device, deviceOffset });
+    else runs.push({ offset, length, disk, diskOffset });
   };
 
   if (layout === LAYOUT.chunks) await addChunks(inode, add);
@@ -38,19 +33,7 @@ export async function openContent(inode: Inode): Promise<Content> {
     add(inBlocks, size - inBlocks, 0, inode.tailAt);
   } else throw imageUnsupported("compression");
 
-  return {
-    size,
-    stored: runs,
-    async read(target, offset) {
-      const end = offset + target.length;
-      target.fill(0);
-      for (let index = firstEndingAfter(runs, offset), run; (run = runs[index]) && run.offset < end; index++) {
-        const from = Math.max(offset, run.offset);
-        const part = target.subarray(from - offset, Math.min(end, endOf(run)) - offset);
-        await run.device.read(part, run.deviceOffset + from - run.offset);
-      }
-    },
-  };
+  return new RunContent(size, runs);
 }
 
 /** This is how msb's merged tree points into the image layers. */

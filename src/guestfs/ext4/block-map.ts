@@ -1,4 +1,6 @@
-import { clip, type DiskReader, endOf, type Extent, firstEndingAfter } from "../../disk/extents.js";
+import { clip, endOf, type Extent } from "../../disk/extents.js";
+import type { Content } from "../node.js";
+import { RunContent } from "../runs.js";
 import { type Inode, MAP, viewOf } from "./inode.js";
 
 /** A run of a file's bytes, and where it lies on the disk. */
@@ -41,26 +43,14 @@ export class BlockMap {
     return (await new BlockMap(inode, visitor).#walk()).#nodes;
   }
 
-  get written(): Run[] {
-    return this.runs.filter((run) => run.written);
-  }
-
   /** The file's bytes, with holes read as zeros. */
-  reader(): DiskReader {
-    const runs = this.written;
+  reader(): Content {
     const { disk } = this.inode.volume;
-    return {
-      size: this.inode.size,
-      async read(target, offset) {
-        target.fill(0);
-        const end = offset + target.length;
-        for (let index = firstEndingAfter(runs, offset), run; (run = runs[index]) && run.offset < end; index++) {
-          const from = Math.max(offset, run.offset);
-          const part = target.subarray(from - offset, Math.min(end, endOf(run)) - offset);
-          await disk.read(part, run.diskOffset + from - run.offset);
-        }
-      },
-    };
+    const written = this.runs.filter((run) => run.written);
+    return new RunContent(
+      this.inode.size,
+      written.map(({ offset, length, diskOffset }) => ({ offset, length, disk, diskOffset })),
+    );
   }
 
   /** The parts of the disk that hold `range` of the file, in the file's order. */

@@ -8,16 +8,13 @@ import { INLINE_DATA, readXattrs } from "./xattrs.js";
 export async function openContent(inode: Inode): Promise<Content> {
   if (inode.kind === "symlink" && (inode.size === 0 || inode.size > inode.volume.superblock.blockSize))
     throw inode.damaged("is a malformed symlink");
-  const whole = { offset: 0, length: inode.size };
-  if (inode.hasBlocks) {
-    const map = await BlockMap.read(inode);
-    return { size: inode.size, read: map.reader().read, stored: clip(map.written, whole) };
-  }
+  if (inode.hasBlocks) return (await BlockMap.read(inode)).reader();
   const rest = inode.has("inlineData") ? (await readXattrs(inode)).get(INLINE_DATA) : undefined;
   const bytes = rest ? Buffer.concat([inode.map, rest]) : inode.map;
   return {
     size: inode.size,
-    stored: clip([{ offset: 0, length: bytes.length }], whole),
+    stored: clip([{ offset: 0, length: bytes.length }], { offset: 0, length: inode.size }),
+    spans: () => null,
     read: async (target, offset) => void bytes.subarray(offset).copy(target.fill(0)),
   };
 }

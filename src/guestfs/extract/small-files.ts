@@ -1,9 +1,8 @@
 import { Actor, type Lane, lanesFor } from "../../pool/threads.js";
-import type { Content } from "../node.js";
 import { type BatchOutcome, ExtractWorker, type SmallFile } from "./worker.js";
 
-export const MAX_SMALL_FILE: number = 1 << 20;
-const BATCH_BYTES = 2 * MAX_SMALL_FILE;
+export const MAX_SMALL_FILE: number = 8 << 20;
+const BATCH_BYTES = MAX_SMALL_FILE;
 const BATCH_FILES = 192;
 const BATCHES_PER_THREAD = 4;
 /** Making a file takes about as long as passing this many bytes, which is how the pool sizes work. */
@@ -13,10 +12,8 @@ const BYTES_PER_FILE = 256 << 10;
 export class SmallFiles {
   readonly #workers = new Map<Lane, Actor<ExtractWorker>>();
   readonly #writing = new Set<Promise<void>>();
-  readonly #spare: Buffer[] = [];
   #files: SmallFile[] = [];
-  #memory: Buffer | undefined;
-  #used = 0;
+  #bytes = 0;
   #count = 0;
   #failure: { error: unknown } | undefined;
 
@@ -26,20 +23,16 @@ export class SmallFiles {
     private readonly signal?: AbortSignal,
   ) {}
 
-  async add(file: SmallFile, content: Content): Promise<void> {
-    if (this.#used + file.size > BATCH_BYTES || this.#files.length === BATCH_FILES) await this.#send();
-    this.#memory ??= this.#spare.pop() ?? Buffer.from(new SharedArrayBuffer(BATCH_BYTES));
-    await content.read(this.#memory.subarray(this.#used, (this.#used += file.size)), 0);
-    this.#files.push(file);
+  /** Gives a promise only when there is something to wait for. */
+  add(file: SmallFile): Promise<void> | undefined {
+    this.#bytes += file.size;
+    return this.#files.push(file) === BATCH_FILES || this.#bytes >= BATCH_BYTES ? this.#send() : undefined;
   }
 
   /** Resolves once every file is written. */
   async finish(): Promise<void> {
-    if (this.#memory) {
-      // The last batch is not worth waiting for a thread.
-      const worker = new ExtractWorker({ unmasked: this.unmasked });
-      this.written(this.#files, worker.write(this.#files, this.#memory.buffer as SharedArrayBuffer));
-    }
+    // The last batch is not worth waiting for a thread.
+    this.written(this.#files, new ExtractWorker({ unmasked: this.unmasked }).write(this.#files));
     await Promise.all(this.#writing);
     if (this.#failure) throw this.#failure.error;
   }
@@ -50,8 +43,8 @@ export class SmallFiles {
   }
 
   async #send(): Promise<void> {
-    const [files, memory] = [this.#files, this.#memory as Buffer];
-    [this.#files, this.#memory, this.#used] = [[], undefined, 0];
+    const files = this.#files;
+    [this.#files, this.#bytes] = [[], 0];
     const lanes = lanesFor((this.#count += files.length) * BYTES_PER_FILE);
     while (this.#writing.size >= lanes.length * BATCHES_PER_THREAD) await Promise.race(this.#writing);
     if (this.#failure) throw this.#failure.error;
@@ -61,13 +54,10 @@ export class SmallFiles {
       this.#workers.get(lane) ?? Actor.start(lane, ExtractWorker, { unmasked: this.unmasked }, this.signal);
     this.#workers.set(lane, worker);
     const writing: Promise<void> = worker
-      .call("write", files, memory.buffer as SharedArrayBuffer)
+      .call("write", files)
       .then((outcome) => this.written(files, outcome))
       .catch((error: unknown) => void (this.#failure ??= { error }))
-      .finally(() => {
-        this.#writing.delete(writing);
-        this.#spare.push(memory);
-      });
+      .finally(() => this.#writing.delete(writing));
     this.#writing.add(writing);
   }
 }

@@ -1,5 +1,5 @@
 import { closeSync, ftruncateSync, linkSync, mkdirSync, openSync, rmdirSync, statSync, symlinkSync } from "node:fs";
-import { endOf, totalLength } from "../../disk/extents.js";
+import { endOf } from "../../disk/extents.js";
 import { makeSpecial } from "../../os/nodes.js";
 import { Pace } from "../../pacer.js";
 import type { OperationOptions } from "../../progress.js";
@@ -138,22 +138,22 @@ export class TreeWriter {
   }
 
   async #addFile(pending: Pending, content: Content): Promise<void> {
-    const { size, stored } = content;
+    const { size } = content;
     const { path, mode, owner, modifiedMs, xattrs } = pending;
     this.sizeBytes += size;
-    if (size <= MAX_SMALL_FILE && !xattrs && !path.includes("\\") && totalLength(stored) === size)
-      return this.#small.add({ path: this.root + path, size, mode, owner, modifiedMs }, content);
+    const spans = size <= MAX_SMALL_FILE && !xattrs && !path.includes("\\") && content.spans();
+    if (spans) return this.#small.add({ path: this.root + path, size, spans, mode, owner, modifiedMs });
 
     let fd = -1;
     if (!this.#make(path, (at) => (fd = openSync(at, CREATE, 0o600)))) return;
     try {
       const chunk = (this.#chunk ??= Buffer.allocUnsafe(CHUNK));
       ftruncateSync(fd, size);
-      for (const extent of stored) {
+      for (const extent of content.stored) {
         for (let offset = extent.offset; offset < endOf(extent); offset += CHUNK) {
           const length = Math.min(CHUNK, endOf(extent) - offset);
           await content.read(chunk.subarray(0, length), offset);
-          writeAll(fd, chunk, 0, length, offset);
+          writeAll(fd, chunk, length, offset);
           this.#advance(length);
         }
       }

@@ -1,4 +1,16 @@
-import { closeSync, constants, fchmodSync, fchownSync, futimesSync, openSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fchownSync,
+  ftruncateSync,
+  futimesSync,
+  openSync,
+  readSync,
+  writeSync,
+} from "node:fs";
+import { changedError } from "../../disk/disk.js";
+import type { Span } from "../node.js";
 import { type Attributes, ifAllowed, isRefusedName, timeOf } from "./host.js";
 
 /** With O_EXCL, nothing that is there is opened, and no symlink is followed. */
@@ -7,6 +19,7 @@ export const CREATE: number = constants.O_WRONLY | constants.O_CREAT | constants
 export interface SmallFile extends Attributes {
   readonly path: string;
   readonly size: number;
+  readonly spans: readonly Span[];
 }
 
 export interface BatchOutcome {
@@ -15,24 +28,23 @@ export interface BatchOutcome {
   readonly deniedOwners: number;
 }
 
-export function writeAll(fd: number, bytes: Uint8Array, start: number, length: number, position: number): void {
-  for (let done = 0; done < length;) done += writeSync(fd, bytes, start + done, length - done, position + done);
+export function writeAll(fd: number, bytes: Uint8Array, length: number, position: number): void {
+  for (let done = 0; done < length;) done += writeSync(fd, bytes, done, length - done, position + done);
 }
 
-/** Makes small files, which is where the time goes: as a rule in four system calls each. */
+/** Makes small files, which is where the time goes: as a rule in five system calls each. */
 export class ExtractWorker {
   static readonly role = "extract";
+  /** Small enough to stay in the processor's cache between the read and the write. */
+  readonly #bytes = Buffer.allocUnsafe(256 << 10);
 
   /** `unmasked` has the permission bits that a new file gets as asked. */
   constructor(private readonly setup: { unmasked: number }) {}
 
-  /** The files' bytes follow one another in `memory`. */
-  write(files: readonly SmallFile[], memory: SharedArrayBuffer): BatchOutcome {
-    const bytes = new Uint8Array(memory);
+  write(files: readonly SmallFile[]): BatchOutcome {
     const refused: number[] = [];
-    let [start, deniedOwners] = [0, 0];
-    for (const [index, { path, size, mode, owner, modifiedMs }] of files.entries()) {
-      start += size;
+    let deniedOwners = 0;
+    for (const [index, { path, size, spans, mode, owner, modifiedMs }] of files.entries()) {
       let fd: number;
       try {
         fd = openSync(path, CREATE, mode & 0o777);
@@ -42,7 +54,7 @@ export class ExtractWorker {
         continue;
       }
       try {
-        writeAll(fd, bytes, start - size, size, 0);
+        if (this.#copy(spans, fd) < size) ftruncateSync(fd, size);
         if (owner && !ifAllowed(() => fchownSync(fd, ...owner))) deniedOwners++;
         if (mode & ~this.setup.unmasked) ifAllowed(() => fchmodSync(fd, mode));
         futimesSync(fd, timeOf(modifiedMs), timeOf(modifiedMs));
@@ -51,5 +63,19 @@ export class ExtractWorker {
       }
     }
     return { refused, deniedOwners };
+  }
+
+  /** Gives the offset at which the last span ends. */
+  #copy(spans: readonly Span[], target: number): number {
+    let end = 0;
+    for (const [offset, length, source, position] of spans) {
+      for (let done = 0, count; done < length; done += count) {
+        count = readSync(source, this.#bytes, 0, Math.min(this.#bytes.length, length - done), position + done);
+        if (count === 0) throw changedError("The snapshot's disk or image");
+        writeAll(target, this.#bytes, count, offset + done);
+      }
+      end = offset + length;
+    }
+    return end;
   }
 }
