@@ -15,6 +15,7 @@ import {
 } from "./disks.js";
 import { deltas, listing, profileHit, transfers } from "./features.js";
 import { floors } from "./floors.js";
+import { extraction, millionFiles, wholeRoot } from "./inside.js";
 import { OURS, type Samples, VERSIONS } from "./measure.js";
 import { roundTrips, type Trip } from "./round-trip.js";
 import { largeCalls, smallCalls } from "./sdk.js";
@@ -133,6 +134,9 @@ export const WORKLOADS: Record<string, Workload> = {
   "sdk-fragments": async ({ folder }) => largeCalls(folder, await fragmentedDisk(folder), 1),
   delta: ({ folder, rounds }) => deltas(folder, rounds),
   files: ({ folder, rounds }) => listing(folder, rounds),
+  extract: ({ folder, rounds }) => extraction(folder, rounds),
+  "whole-root": ({ folder, rounds }) => wholeRoot(folder, rounds),
+  "million-files": ({ folder, rounds }) => millionFiles(folder, rounds),
   hit: ({ folder }) => profileHit(folder),
   async remote({ folder, rounds }) {
     const s3 = await startS3();

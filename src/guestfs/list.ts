@@ -7,6 +7,8 @@ import { type Located, type Visit, walk } from "./walk.js";
 
 /** A listing of up to this many entries takes one pass. */
 const MAX_HELD = 120_000;
+/** On a disk with more, holding that many would mostly be in vain, and leave the heap twice as large. */
+const MAX_HELD_OF_MANY = 5000;
 const GIVEN_AT_ONCE = 500;
 
 export interface ListRequest {
@@ -20,15 +22,19 @@ export interface ListRequest {
 type Totalled = (visit: Visit, index: number, sizeBytes: number, allocatedBytes: number) => void | Promise<void>;
 
 /** What lies under `path`, down to `depth` levels, or else the one entry that `path` names. It comes in batches. */
-export async function* listTree(guest: Guest, request: ListRequest, maxHeld = MAX_HELD): AsyncGenerator<FileEntry[]> {
+export async function* listTree(guest: Guest, request: ListRequest, maxHeld?: number): AsyncGenerator<FileEntry[]> {
   const { path, depth, withImage, largest } = request;
   const view = withImage ? await guest.merged() : guest.own;
   if (view.lacksImage) throw view.lacksImage;
   const start = await (withImage ? resolvePath(view, path, "keep") : resolveWritten(guest, path));
   const entryOf = (located: Located): Promise<OpenEntry> => toFileEntry(guest, view, located);
   if (start.node.kind !== "directory") yield [await entryOf(start)];
-  else if (largest === undefined) yield* inOrder(start, depth, entryOf, maxHeld);
+  else if (largest === undefined) yield* inOrder(start, depth, entryOf, maxHeld ?? (await worthHolding(guest)));
   else yield await largestOf(start, depth, entryOf, largest);
+}
+
+async function worthHolding(guest: Guest): Promise<number> {
+  return (await guest.usage()).mostFiles > MAX_HELD ? MAX_HELD_OF_MANY : MAX_HELD;
 }
 
 /** A directory comes first but is totalled last. So past `maxHeld`, only totals are kept, and a second pass lists. */

@@ -19,11 +19,20 @@ export async function openExt4(disk: DiskReader, signal?: AbortSignal): Promise<
   return root;
 }
 
-/** How many bytes the files and the filesystem's own tables take. */
-export async function bytesInUse({ volume }: Inode): Promise<number> {
-  let blocks = volume.superblock.blockCount;
-  await volume.eachGroup((group) => (blocks -= group.freeBlocks));
-  return blocks * volume.superblock.blockSize;
+export interface Usage {
+  /** What the files and the filesystem's own tables take. */
+  readonly bytes: number;
+  /** There are no more files than this. */
+  readonly mostFiles: number;
+}
+
+export async function usageOf({ volume }: Inode): Promise<Usage> {
+  let [blocks, mostFiles] = [volume.superblock.blockCount, 0];
+  await volume.eachGroup((group) => {
+    blocks -= group.freeBlocks;
+    mostFiles += group.inodesEverUsed;
+  });
+  return { bytes: blocks * volume.superblock.blockSize, mostFiles };
 }
 
 class Ext4Node extends Inode implements FsNode {

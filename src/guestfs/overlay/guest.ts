@@ -1,6 +1,6 @@
 import type { DiskReader } from "../../disk/extents.js";
 import type { MsbsnapError } from "../../errors.js";
-import { bytesInUse, openExt4 } from "../ext4/filesystem.js";
+import { openExt4, type Usage, usageOf } from "../ext4/filesystem.js";
 import { type FsNode, lookUp } from "../node.js";
 import { merge } from "./merge.js";
 
@@ -34,13 +34,13 @@ export class Guest {
     readonly layout: Layout,
     /** The upper, or the disk's root where it has none. */
     readonly written: FsNode,
-    readonly bytesInUse: () => Promise<number>,
+    readonly usage: () => Promise<Usage>,
     private readonly openImage: GuestSetup["openImage"],
   ) {}
 
   static async open(disk: DiskReader, { flat, openImage, signal }: GuestSetup): Promise<Guest> {
     const root = await openExt4(disk, signal);
-    const guest = (layout: Layout, top: FsNode): Guest => new Guest(layout, top, () => bytesInUse(root), openImage);
+    const guest = (layout: Layout, top: FsNode): Guest => new Guest(layout, top, () => usageOf(root), openImage);
     if (flat) return guest("whole", root);
     const upper = await lookUp(root, UPPER);
     if (upper?.kind === "directory") return guest("overlay", upper);

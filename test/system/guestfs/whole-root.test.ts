@@ -22,7 +22,7 @@ import {
 import { collect, readerOf } from "../../support/ext4.js";
 import { asGuest, census, imageFiles, inFolder, withMountedImage, writeAll } from "../../support/guests.js";
 import { currentHome, tempDir, useHome } from "../../support/home.js";
-import { copyOf, makeDisk } from "../../support/mounted.js";
+import { copyOf, debugfs, makeDisk } from "../../support/mounted.js";
 import { msb, type MsbVersion } from "../../support/msb.js";
 import { cli, cliJson, must } from "../../support/process.js";
 
@@ -192,6 +192,15 @@ describe.each<MsbVersion>(["0.6.18", "0.7.2"])("on an image that msb %s cached",
     await must("patch", ["-p1"], { cwd: before, input });
     expect(changesBetween(census(before), census(after))).toEqual({});
     expect(await diffFile(paths.first, paths.second, "/opt/app/renamed/1500000")).toEqual({ kind: "binary" });
+  });
+
+  test("a disk on which no guest has run shows the image alone", async () => {
+    const disk = await makeDisk();
+    await debugfs(disk, "rmdir /upper");
+    const blank = await Snapshot.builder("blank").fromDisk(disk, IMAGE).create();
+    const out = tempDir();
+    await extractFiles(blank, "/", out, { privileged: true });
+    expect(census(out)).toEqual(await withMountedImage(imageFiles(IMAGE), census));
   });
 
   test("find looks in the image when asked", async () => {
