@@ -2,6 +2,8 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { tempDir } from "../test/support/home.js";
 import { startS3 } from "../test/support/servers.js";
+import { archiveCapture, layeredCapture } from "./capture.js";
+import { commits } from "./commit.js";
 import {
   copyRealFiles,
   dataBytes,
@@ -134,6 +136,9 @@ export const WORKLOADS: Record<string, Workload> = {
   "sdk-fragments": async ({ folder }) => largeCalls(folder, await fragmentedDisk(folder), 1),
   delta: ({ folder, rounds }) => deltas(folder, rounds),
   files: ({ folder, rounds }) => listing(folder, rounds),
+  layered: async ({ folder, rounds }) => layeredCapture(folder, await realDisk(folder), rounds),
+  "to-archive": async ({ folder, rounds }) => archiveCapture(folder, await realDisk(folder), rounds),
+  commit: ({ folder, rounds }) => commits(folder, rounds),
   extract: ({ folder, rounds }) => extraction(folder, rounds),
   "whole-root": ({ folder, rounds }) => wholeRoot(folder, rounds),
   "million-files": ({ folder, rounds }) => millionFiles(folder, rounds),

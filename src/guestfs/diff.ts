@@ -50,7 +50,7 @@ export async function* diffTrees(before: Guest, after: Guest, request: DiffReque
   };
   const root = { path: "/", from: await top(before), to: await top(after) };
   const wanted = request.path === undefined ? [] : await namesOf(root, request.path);
-  const comparer = new Comparer(Boolean(lack), roughMeter(request, "comparing", (await after.usage()).bytes));
+  const comparer = new Comparer(Boolean(lack), roughMeter(request, "comparing", await after.bytesInUse()));
   const patches = request.patch ? await import("./patch.js") : undefined;
   const { pace } = after.written.volume;
 

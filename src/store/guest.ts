@@ -2,7 +2,6 @@ import { join } from "node:path";
 import type { DiskReader } from "../disk/extents.js";
 import { flatten } from "../disk/layers.js";
 import { type Sources, withSources } from "../disk/source-file.js";
-import { ImageNotFoundError, SnapshotIntegrityError, StorageError } from "../errors.js";
 import { Guest, type GuestSetup } from "../guestfs/overlay/guest.js";
 import { blockingReader } from "../guestfs/reader.js";
 import type { ImageId } from "../image/health.js";
@@ -11,8 +10,6 @@ import { type OpenSnapshot, openSnapshot } from "./open.js";
 import type { Target } from "./resolve.js";
 
 type ImageRoot = ReturnType<GuestSetup["openImage"]>;
-
-const FAULTS = { missing: ImageNotFoundError, damaged: SnapshotIntegrityError, unreadable: StorageError };
 
 /**
  * Reads the files of a snapshot of any generation. Guests that are open together and share `images` share the nodes of
@@ -39,11 +36,11 @@ export function withGuest<Result>(
 }
 
 async function openImageRoot(home: Home, id: ImageId, sources: Sources, signal?: AbortSignal): ImageRoot {
-  const { ImageHealth } = await import("../image/health.js");
+  const { errorOf, ImageHealth } = await import("../image/health.js");
   const health = new ImageHealth(home);
   const fault = health.quickFault(id);
   // A misplaced VMDK only stops a boot.
-  if (fault && fault.kind !== "misplaced") return new FAULTS[fault.kind](fault.problem, fault.hint);
+  if (fault && fault.kind !== "misplaced") return errorOf(fault);
   const files = health.find(id)?.image.objects ?? [];
   if (files.length < 2) return undefined;
   const devices: DiskReader[] = [];

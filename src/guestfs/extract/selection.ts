@@ -32,7 +32,7 @@ export class Selection {
   }
 
   async roughSize(guest: Guest): Promise<number> {
-    return this.top.node.kind === "directory" ? (await guest.usage()).bytes : this.top.node.size;
+    return this.top.node.kind === "directory" ? guest.bytesInUse() : this.top.node.size;
   }
 
   /** What lies under the top. */

@@ -47,6 +47,10 @@ export class Guest {
     return guest((await root.entries()).every(({ name }) => name === "lost+found") ? "blank" : "whole", root);
   }
 
+  async bytesInUse(): Promise<number> {
+    return (await this.usage()).bytes;
+  }
+
   /** What the guest wrote. */
   get own(): View {
     return { root: this.written, raw: this.layout !== "whole", lacksImage: null };

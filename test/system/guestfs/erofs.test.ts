@@ -1,12 +1,15 @@
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { MsbsnapError } from "../../../src/errors.js";
 import { openErofs } from "../../../src/guestfs/erofs/filesystem.js";
 import { readLink } from "../../../src/guestfs/node.js";
+import { tarOf } from "../../../src/guestfs/tar/stream.js";
 import { walk } from "../../../src/guestfs/walk.js";
-import { imageFiles, writeAll } from "../../support/guests.js";
+import { census, imageFiles, inFolder, withMountedImage, writeAll } from "../../support/guests.js";
+import { readerOf } from "../../support/ext4.js";
 import { tempDir } from "../../support/home.js";
 import { IMAGE, msb, packImage } from "../../support/msb.js";
 import { must } from "../../support/process.js";
@@ -34,6 +37,34 @@ async function readAll(files: Buffer[]) {
   }
   return xattrs;
 }
+
+// msb leaves these parts of the format unused today.
+test.each([["-T1000"], ["-Eforce-inode-extended"], ["--chunksize=8192"]])(
+  "reads mkfs.erofs %s as the kernel does",
+  async (option) => {
+    const [source, image, out] = [tempDir(), join(tempDir(), "image"), tempDir()];
+    await inFolder(
+      source,
+      `
+    mkdir d; for size in 0 1 4096 5000 20000; do head -c $size /dev/urandom > d/$size; done
+    setfattr -n user.shared -v same d/*; setfattr -n user.own -v mine d/1; chown 7:8 d/1; ln d/1 twin; ln -s d/1 link`,
+    );
+    await must("mkfs.erofs", [option, image, source]);
+    async function* entries() {
+      for await (const visits of walk({ path: "/", node: await openErofs([readerOf(image)]) }))
+        for (const { path, node } of visits) yield { path: path.slice(1), node };
+    }
+    await must("tar", ["-xp", "--xattrs", "-C", out], { input: await buffer(tarOf(entries())) });
+    expect(census(out)).toEqual(await withMountedImage([image], census));
+  },
+);
+
+test("refuses a compressed image as unsupported", async () => {
+  const [source, image] = [tempDir(), join(tempDir(), "image")];
+  writeAll(source, { text: "a".repeat(100_000) });
+  await must("mkfs.erofs", ["-zlz4", image, source]);
+  await expect(readAll([readFileSync(image)])).rejects.toMatchObject({ code: "unsupported" });
+});
 
 test("a damaged image is read or refused, and never crashes the reader", async () => {
   const [first, second] = [tempDir(), tempDir()];
