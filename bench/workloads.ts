@@ -19,6 +19,7 @@ import { deltas, listing, profileHit, transfers } from "./features.js";
 import { floors } from "./floors.js";
 import { extraction, millionFiles, wholeRoot } from "./inside.js";
 import { OURS, type Samples, VERSIONS } from "./measure.js";
+import { REMOTE_WORKLOADS } from "./remote-workloads.js";
 import { roundTrips, type Trip } from "./round-trip.js";
 import { largeCalls, smallCalls } from "./sdk.js";
 import { manySnapshots, startUp } from "./store.js";
@@ -155,6 +156,7 @@ export const WORKLOADS: Record<string, Workload> = {
       await s3.stop();
     }
   },
+  ...REMOTE_WORKLOADS,
 };
 
 /** Runs only when it is named. */
