@@ -62,10 +62,7 @@ export function contentsOf(received: ReceivedArchive): Contents {
 function listedSnapshots(received: ReceivedArchive, inventory: Inventory): ArchivedSnapshot[] {
   const { members, descriptors, delta } = received;
   const entries = new Map(inventory.entries.map((entry) => [entry.path, entry]));
-  const isSharedLayer = ({ path, owner }: Entry): boolean =>
-    path.startsWith("layers/") && owner !== entries.get(path)?.owner;
-  if (inventory.entries.some((entry) => entry !== entries.get(entry.path) && !isSharedLayer(entry)))
-    throw damagedArchive("its inventory lists a member twice");
+  if (entries.size < inventory.entries.length) throw damagedArchive("its inventory lists a member twice");
   for (const { path } of members.values()) {
     if (path !== INVENTORY_PATH && !entries.get(path)?.included) throw refusedMember(path, "is not in its inventory");
   }

@@ -96,7 +96,7 @@ function inventory07({ snapshots }: Packed, entries: readonly Entry[], isDelta: 
     head: head.id,
     suggested_name: name,
     completeness: isDelta || disks.length > 0 ? "dependent" : "boot-complete",
-    members: snapshots.map(({ descriptor }) => ({
+    members: sortedBy(snapshots, ({ descriptor }) => descriptor.id).map(({ descriptor }) => ({
       snapshot_id: descriptor.id,
       descriptor_path: descriptorPath(descriptor),
       descriptor_digest: descriptor.digest,
@@ -192,7 +192,10 @@ export function parseInventory(bytes: Buffer): Inventory {
     const stored = validated(InventorySchema, value);
     const names = new Map(Object.entries(stored.extensions[MEMBER_NAMES]));
     if (stored.suggested_name !== null) names.set(stored.head, stored.suggested_name);
-    const entries = stored.entries.map((entry): Entry => {
+    // msb 0.7 lists a shared layer for each of its snapshots, and gives only one of those a transport hash.
+    const hashed = new Set(stored.entries.flatMap((entry) => (entry.transport_integrity ? entry.path : [])));
+    const once = stored.entries.filter((entry) => entry.transport_integrity || !hashed.has(entry.path));
+    const entries = once.map((entry): Entry => {
       const { path, kind, included, integrity, transport_integrity: transport } = entry;
       if (included && !transport && stored.requires.includes(TRANSPORT))
         throw new SyntaxError(`${path} has no transport hash`);

@@ -5,6 +5,7 @@ import { sha256Of } from "../artifact/digest.js";
 import { passWithSha, shaAlgorithmOf } from "../artifact/integrity.js";
 import { parseDescriptor } from "../artifact/parse.js";
 import { type Disk, overlay } from "../disk/disk.js";
+import { VOLUME_MERKLE } from "../disk/units.js";
 import { MsbsnapError, UnsupportedError } from "../errors.js";
 import { HEAD_BYTES, keepHead } from "../image/erofs-form.js";
 import type { Batch } from "../pipeline/batch.js";
@@ -42,7 +43,7 @@ export interface Received {
   readonly size: number;
   readonly storedSize: number;
   readonly transport: string;
-  /** The Merkle root and the SHA digest, where they were computed. */
+  /** The Merkle root, and the SHA digest or the root of a volume's own kind, where they were computed. */
   readonly root: string | null;
   readonly sha: string | null;
   /** A small member's content. */
@@ -196,7 +197,9 @@ class Receiver {
     const base = kind === "file-delta" ? this.#takenFromBase(member) : null;
     const file = isRepeat ? null : await plan.destination(kind, member, descriptor, layer);
     const wantsRoot = file !== null || !layer || layer.integrity?.algorithm === MERKLE;
-    const hash = base !== null || (isWhole && plan.hashes !== "none" && wantsRoot);
+    // What is written needs its usual root, and is then checked from the file.
+    const domain = file === null && layer?.integrity?.algorithm === VOLUME_MERKLE && !base ? VOLUME_MERKLE : undefined;
+    const hash = base !== null || (isWhole && plan.hashes !== "none" && (wantsRoot || domain !== undefined));
     const wantsSha = plan.hashes === "all" && (isWhole || base !== null);
     const algorithm = isImage ? "sha256" : shaAlgorithmOf(wantsSha ? layer?.integrity : null);
 
@@ -209,9 +212,10 @@ class Receiver {
       ];
       const head = isImage && plan.imageHeads ? Buffer.alloc(Math.min(HEAD_BYTES, member.size)) : undefined;
       const after = head && [(batch: Batch) => keepHead(head, batch)];
-      const pass = { phase: isImage ? `${plan.phase} image` : plan.phase, hash, copyTo: file, before, after };
+      const pass = { phase: isImage ? `${plan.phase} image` : plan.phase, hash, domain, copyTo: file, before, after };
       const { root, sha } = await passWithSha(base ? overlay(base, stored) : stored, pass, algorithm, options);
-      return { transport: await transport.call("digest"), root, sha, file, head, bytes: null };
+      const hashes = domain ? { root: null, sha: root } : { root, sha };
+      return { transport: await transport.call("digest"), ...hashes, file, head, bytes: null };
     } finally {
       await transport.stop();
     }

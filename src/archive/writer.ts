@@ -20,6 +20,8 @@ import { WriteWorker } from "./write-worker.js";
 export interface WriterOptions extends OperationOptions {
   /** A zstd level, null for the tuned default, or "none" for a plain tar. */
   readonly level: number | null | "none";
+  /** For zstd, if not the pool's count. */
+  readonly mostThreads?: number;
   /** Roughly how much will be written. */
   readonly bytes: number;
 }
@@ -50,8 +52,8 @@ export class ArchiveWriter {
     private readonly sink: Sink,
     private readonly options: WriterOptions,
   ) {
-    const { level, bytes, signal } = options;
-    const threads = bytes < LARGE_BYTES ? 0 : THREADS;
+    const { level, mostThreads = THREADS, bytes, signal } = options;
+    const threads = bytes < LARGE_BYTES ? 0 : Math.min(THREADS, mostThreads);
     const compression = level === "none" ? null : { level, threads };
     // Large files take turns, so one set of zstd's threads and buffers serves them all.
     const lane = threads > 0 && sink.fd !== null ? firstLaneFor(bytes) : lanesFor(bytes)[0];

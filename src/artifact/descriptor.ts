@@ -1,12 +1,12 @@
-import { LEAF_SIZE, MERKLE, type ShaAlgorithm } from "../disk/units.js";
+import { LEAF_SIZE, MERKLE, type ShaAlgorithm, type VOLUME_MERKLE } from "../disk/units.js";
 
 export { MERKLE, type ShaAlgorithm };
 export const MAX_DESCRIPTOR_BYTES = 1 << 20;
 export const MAX_DISK_BYTES = 2 ** 46;
 
-/** A hash of one file. For the Merkle algorithm, `digest` is the root. */
+/** A hash of one file. For the Merkle algorithms, `digest` is the root. */
 export interface Integrity {
-  readonly algorithm: typeof MERKLE | ShaAlgorithm;
+  readonly algorithm: typeof MERKLE | typeof VOLUME_MERKLE | ShaAlgorithm;
   readonly digest: string;
   /** The file length that a Merkle root covers. */
   readonly size?: number;

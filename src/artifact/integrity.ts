@@ -1,20 +1,22 @@
-import type { Batch, Run } from "../pipeline/batch.js";
 import type { Disk } from "../disk/disk.js";
 import { endOf } from "../disk/extents.js";
 import { withSources } from "../disk/source-file.js";
-import { Actor, lanesFor } from "../pool/threads.js";
+import { VOLUME_MERKLE } from "../disk/units.js";
 import { SnapshotIntegrityError } from "../errors.js";
-import { meter, type OperationOptions } from "../progress.js";
-import { RESTORE_HINT } from "./parse.js";
-import { type Integrity, MERKLE, type ShaAlgorithm } from "./descriptor.js";
+import type { Batch, Run } from "../pipeline/batch.js";
 import { type Pass, passOver, type PassResult } from "../pipeline/pass.js";
 import { ShaWorker } from "../pipeline/sha-worker.js";
+import { Actor, lanesFor } from "../pool/threads.js";
+import { meter, type OperationOptions } from "../progress.js";
+import { type Integrity, MERKLE, type ShaAlgorithm } from "./descriptor.js";
+import { RESTORE_HINT } from "./parse.js";
 
 const LEAST_STEP_BYTES = 64 << 20;
 const MOST_STEPS = 1000;
 
 export function shaAlgorithmOf(integrity: Integrity | null | undefined): ShaAlgorithm | null {
-  return integrity && integrity.algorithm !== MERKLE ? integrity.algorithm : null;
+  const algorithm = integrity?.algorithm;
+  return algorithm && algorithm !== MERKLE && algorithm !== VOLUME_MERKLE ? algorithm : null;
 }
 
 /** A pass that also computes a SHA digest, when `algorithm` asks for one. */
@@ -57,7 +59,8 @@ export async function checkIntegrity(
   options: OperationOptions,
 ): Promise<void> {
   const algorithm = shaAlgorithmOf(integrity);
-  const { root, sha } = await passWithSha(disk, { phase: "verifying", hash: !algorithm }, algorithm, options);
+  const domain = integrity.algorithm === VOLUME_MERKLE ? VOLUME_MERKLE : undefined;
+  const { root, sha } = await passWithSha(disk, { phase: "verifying", hash: !algorithm, domain }, algorithm, options);
   checkDigest(integrity, sha ?? root, what);
 }
 

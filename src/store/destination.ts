@@ -6,7 +6,7 @@ import { readArtifact, type SoundSnapshot, type StoredSnapshot, titleOf } from "
 import { GROUP_FILE, GROUP_LOCK_FILE, MEMBER_NAME_FILE } from "../artifact/file-names.js";
 import { groupHead, groupText, isGroup, memberNameText } from "../artifact/group.js";
 import { checkGeneration, checkGroupName, checkNewName } from "../artifact/names.js";
-import { InvalidArgumentError, SnapshotAlreadyExistsError, SourceChangedError } from "../errors.js";
+import { hasCode, InvalidArgumentError, SnapshotAlreadyExistsError, SourceChangedError } from "../errors.js";
 import { type Change, inStepWithMsb } from "../index/msb-index.js";
 import { canonicalPath, forget, remember } from "../index/outside.js";
 import { loadCatalog } from "../index/refresh.js";
@@ -31,10 +31,20 @@ export interface Destination extends Pick<GroupOptions, "group" | "setHead"> {
 export function generationFor(home: Home, { msb, group }: GroupOptions): MsbGeneration | null {
   checkGeneration(msb);
   if (group !== undefined) checkGroupName(group);
-  const generation = msb ?? generationOf(home);
+  const generation = msb ?? knownGeneration(home);
   if (group === undefined) return generation;
   if (generation !== "0.6") return "0.7";
   throw new InvalidArgumentError("msb 0.6 has no groups", "Leave --group out, or give --msb 0.7.");
+}
+
+/** A broken database must not keep anyone from their snapshots. The step that updates msb's index reports it. */
+function knownGeneration(home: Home): MsbGeneration | null {
+  try {
+    return generationOf(home);
+  } catch (error) {
+    if (hasCode(error, "storage", "unsupported")) return null;
+    throw error;
+  }
 }
 
 export function checkDestination({ name, group, generation }: Destination): void {
@@ -51,7 +61,10 @@ export function occupantAt({ folder, name, group, generation }: Destination): St
     throw new SnapshotAlreadyExistsError(`${path} is a snapshot of its own, not a group`, "Choose another group.");
   }
   const members = membersOf(path);
-  const named = members.find((each) => (each.group?.member ?? hexOf(each.descriptor?.digest ?? name)) === name) ?? null;
+  // A nameless one that cannot be read is known only by a group of its own.
+  const nameOf = ({ group: its, descriptor }: StoredSnapshot): string | undefined =>
+    its?.member ?? (descriptor ? hexOf(descriptor.digest) : its?.name.match(/^[0-9a-f]{64}$/)?.[0]);
+  const named = members.find((each) => nameOf(each) === name) ?? null;
   if (group !== undefined || (generation === "0.7" ? named || members.length === 0 : holdsOnly(path, named?.path)))
     return named;
   throw new SnapshotAlreadyExistsError(

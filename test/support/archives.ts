@@ -69,9 +69,16 @@ export const loadBytes = (bytes: Buffer, options?: LoadOptions) =>
   Snapshot.load(Readable.from([bytes]), undefined, options);
 
 /** Loads into a new home, which has to stay empty. */
-export async function expectRefused(archive: string | Buffer, message: RegExp, code = "snapshot_integrity") {
+export async function expectRefused(
+  archive: string | Buffer,
+  message: RegExp,
+  code = "snapshot_integrity",
+  options?: LoadOptions,
+) {
   useHome();
-  await expect(typeof archive === "string" ? Snapshot.load(archive) : loadBytes(archive)).rejects.toMatchObject({
+  await expect(
+    typeof archive === "string" ? Snapshot.load(archive, undefined, options) : loadBytes(archive, options),
+  ).rejects.toMatchObject({
     code,
     message: expect.stringMatching(message),
   });

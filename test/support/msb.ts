@@ -16,7 +16,12 @@ export const msb = (args: string[], version?: MsbVersion, options?: RunOptions) 
   must(msbBinary(version), args, options);
 
 /** Packs folders, one for each layer, as `docker save` would. Gives the archive's path. */
-export async function packImage(reference: string, layerFolders: string[], config: object = {}) {
+export async function packImage(
+  reference: string,
+  layerFolders: string[],
+  config: object = {},
+  architecture = "amd64",
+) {
   const dir = tempDir();
   const layers = layerFolders.map((_, index) => `layer${index}.tar`);
   const steady = ["--sort=name", "--mtime=@0", "--owner=0", "--group=0", "--numeric-owner"];
@@ -30,7 +35,7 @@ export async function packImage(reference: string, layerFolders: string[], confi
         .digest("hex")}`,
   );
   const image = {
-    architecture: "amd64",
+    architecture,
     os: "linux",
     config: { Cmd: ["/bin/sh"], Env: ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"], ...config },
     rootfs: { type: "layers", diff_ids: diffIds },

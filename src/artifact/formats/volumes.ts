@@ -1,9 +1,10 @@
 // The volumes that msb 0.7 captures with a sandbox. An extension lists their files.
 import * as v from "valibot";
+import { VOLUME_MERKLE } from "../../disk/units.js";
 import { UnknownKeyError } from "../../json.js";
 import type { Descriptor, LargeFile } from "../descriptor.js";
 import { LAYERS_FOLDER, VOLUMES_FOLDER } from "../file-names.js";
-import { Format, LayerId, Size } from "../schemas.js";
+import { Blake3, Format, LayerId, Size } from "../schemas.js";
 
 export const OWNED_VOLUMES = "microsandbox.owned-volumes";
 const LISTING_FILE = "directory.bin";
@@ -16,7 +17,11 @@ const VolumesSchema = v.array(
       v.object({ kind: v.literal("directory"), descriptor: Content, files: v.array(Content) }),
       v.object({
         kind: v.literal("disk"),
-        generation: v.object({ layers: v.array(v.object({ layer_id: LayerId, format: Format, file_size: Size })) }),
+        generation: v.object({
+          layers: v.array(
+            v.object({ layer_id: LayerId, format: Format, file_size: Size, integrity_root: v.nullish(Blake3) }),
+          ),
+        }),
       }),
     ]),
   }),
@@ -29,10 +34,10 @@ export function volumeFilesOf(extensions: Descriptor["extensions"]): LargeFile[]
   if (!parsed.success) throw new UnknownKeyError(`extension ${OWNED_VOLUMES} in an unknown form`);
   const files = parsed.output.flatMap(({ mount_id, data }): LargeFile[] => {
     if (data.kind === "disk") {
-      return data.generation.layers.map(({ layer_id, format, file_size }) => ({
+      return data.generation.layers.map(({ layer_id, format, file_size, integrity_root }) => ({
         file: `${LAYERS_FOLDER}/${layer_id}.${format}`,
         fileSize: file_size,
-        integrity: null,
+        integrity: integrity_root ? { algorithm: VOLUME_MERKLE, digest: integrity_root } : null,
       }));
     }
     const hashed = (file: string, { bytes, digest }: v.InferOutput<typeof Content>): LargeFile => ({

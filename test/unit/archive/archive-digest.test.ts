@@ -167,7 +167,7 @@ describe("a snapshot's digest", () => {
     const archive = await renamed(path, "mine", "prod");
     useHome();
     const prod = await makeSnapshot("prod");
-    await expect(Snapshot.load(archive, undefined, { expect: digest, force: true })).rejects.toThrow(/--name/);
+    await expect(Snapshot.load(archive, undefined, { expect: digest, force: true })).rejects.toThrow(/`name`/);
     expect((await Snapshot.open("prod")).digest).toBe(prod.digest);
     await Snapshot.load(archive, undefined, { expect: digest, force: true, name: "prod" });
     expect((await Snapshot.open("prod")).digest).toBe(digest);

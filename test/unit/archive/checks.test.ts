@@ -52,7 +52,7 @@ describe("a disk with no recorded hash", () => {
     ["created", () => unhashed("a")],
     ["loaded", async () => Snapshot.load(await saved(await unhashed("a")), tempDir())],
     ["loaded unchecked", async () => Snapshot.load(await saved(await unhashed("a")), tempDir(), { verify: false })],
-    ["converted", () => Snapshot.load(fixture("0.7.2-plain.msb"))],
+    ["converted", () => Snapshot.load(fixture("0.7.2-plain.msb"), undefined, { msb: "0.6" })],
   ])("is checked against its kept root once it was %s", async (_, provide) => {
     const { path } = await provide();
     expect((await checkSnapshot(await saved(path))).status).toBe("unrecorded");
@@ -110,11 +110,13 @@ describe("a delta of msb 0.7 that leaves out a qcow2 layer", () => {
 
   it("is proven by a base that records a hash, which no expected digest covers", async () => {
     const archive = await delta();
-    await Snapshot.load(fixture(LAYERED));
+    await Snapshot.load(fixture(LAYERED), undefined, { msb: "0.6" });
     const { status, archiveDigest } = await checkSnapshot(archive);
     expect(status).toBe("verified");
     expect((await checkSnapshot(archive, { expect: archiveDigest })).status).toBe("unrecorded");
-    await expect(Snapshot.load(archive, tempDir(), { expect: archiveDigest })).rejects.toThrow(/takes from its base/);
+    await expect(Snapshot.load(archive, tempDir(), { msb: "0.6", expect: archiveDigest })).rejects.toThrow(
+      /takes from its base/,
+    );
   });
 
   it("is not proven by a base that was salvaged, and is refused once that is altered", async () => {
@@ -122,14 +124,14 @@ describe("a delta of msb 0.7 that leaves out a qcow2 layer", () => {
     flipBit(join(source, raw), 500_000);
     const salvage = await tarredFolder(source);
     useHome();
-    const base = await Snapshot.load(salvage, undefined, { verify: false });
+    const base = await Snapshot.load(salvage, undefined, { msb: "0.6", verify: false });
     expect((await checkSnapshot(archive)).status).toBe("unrecorded");
-    const elsewhere = await Snapshot.load(archive, tempDir());
+    const elsewhere = await Snapshot.load(archive, tempDir(), { msb: "0.6" });
     expect(elsewhere.toJSON().integrity).toBeNull();
     await Snapshot.remove(elsewhere.path);
     flipBit(diskOf(base), 5000);
     await expect(checkSnapshot(archive)).rejects.toMatchObject(damaged);
-    await expect(Snapshot.load(archive, tempDir())).rejects.toMatchObject(damaged);
+    await expect(Snapshot.load(archive, tempDir(), { msb: "0.6" })).rejects.toMatchObject(damaged);
   });
 });
 
@@ -162,8 +164,8 @@ describe.each(["a", "b"])("a rotten copy, %s of two, does not hide the sound one
   });
 
   it("as the base of a delta of msb 0.7", async () => {
-    await Snapshot.load(fixture("0.7.2-delta-base.msb"), undefined, { name: "a" });
-    await Snapshot.load(fixture("0.7.2-delta-base.msb"), tempDir(), { name: "b" });
+    await Snapshot.load(fixture("0.7.2-delta-base.msb"), undefined, { name: "a", msb: "0.6" });
+    await Snapshot.load(fixture("0.7.2-delta-base.msb"), tempDir(), { name: "b", msb: "0.6" });
     flipBit(diskOf(await Snapshot.open(rotten)), 5000);
     expect((await checkSnapshot(fixture("0.7.2-delta.msb"))).status).toBe("verified");
   });

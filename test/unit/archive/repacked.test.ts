@@ -107,7 +107,7 @@ describe("an archive that was unpacked and packed again", () => {
     const unpacked = await extracted(await saved(unhashed));
     const dense = await tarred(unpacked, []);
     await expect(checkSnapshot(dense)).rejects.toThrow(/was repacked/);
-    await expectRefused(dense, /was repacked.*--no-verify/);
+    await expectRefused(dense, /was repacked.*verify: false/);
     const loaded = await Snapshot.load(dense, undefined, { verify: false });
     expect(sha256File(diskOf(loaded))).toBe(sha256File(diskOf(unhashed)));
   });

@@ -166,8 +166,8 @@ describe("archives", () => {
     const [, loaded] = await Promise.all([head.saveTo(pipe, { withParents: true }), Snapshot.load(pipe)]);
     expect(loaded).toMatchObject({ name: "head", digest: head.digest, parentDigest: base.digest });
     expect(await Snapshot.get(base.digest)).toMatchObject({
-      name: null,
-      path: join(currentHome(), "snapshots", base.digest.slice(7)),
+      name: "base",
+      path: join(currentHome(), "snapshots/base"),
     });
   });
 

@@ -65,7 +65,7 @@ describe("moving between homes", () => {
     const archive = await saved(await make("base"));
     useHome();
     const other = await make("base");
-    await expect(Snapshot.load(archive)).rejects.toMatchObject(refusal("snapshot_already_exists", /--name.*--force/));
+    await expect(Snapshot.load(archive)).rejects.toMatchObject(refusal("snapshot_already_exists", /`name`.*`force`/));
     expect((await Snapshot.get("base")).digest).toBe(other.digest);
     expect((await Snapshot.load(archive, undefined, { name: "theirs" })).name).toBe("theirs");
     await Snapshot.remove("theirs");
@@ -79,7 +79,7 @@ describe("moving between homes", () => {
     for (const name of ["a", "b"]) archives.push(await saved(await childOf(parent, name), "x", { withParents: true }));
     useHome();
     for (const archive of archives) await Snapshot.load(archive);
-    expect(await names()).toEqual(["a", "b", null]);
+    expect(await names()).toEqual(["a", "b", "parent"]);
   });
 
   it("mends a damaged copy from an archive whose hash was checked", async () => {
@@ -220,7 +220,7 @@ describe("verification", () => {
 
   it("takes back whatever list prints", async () => {
     const snapshot = await make("base");
-    const [short] = /sha256:\w+/.exec((await cli(["list"])).stdout) as string[];
+    const [short] = /\b[0-9a-f]{12}\b/.exec((await cli(["list"])).stdout) as string[];
     for (const reference of [short, snapshot.digest, snapshot.path, "base"]) {
       expect((await checkSnapshot(await saved(reference))).snapshot.digest).toBe(snapshot.digest);
       expect((await checkSnapshot(reference)).status).toBe("verified");
@@ -342,7 +342,7 @@ describe("a parent", () => {
     await expect(Snapshot.load(other, undefined, { force: true })).rejects.toMatchObject(guarded);
 
     await Snapshot.remove("base", { force: true });
-    await expect(saved("a", "x", { withParents: true })).rejects.toThrow(/chain is broken.*without --with-parents/);
+    await expect(saved("a", "x", { withParents: true })).rejects.toThrow(/chain is broken.*without `withParents`/);
   });
 });
 

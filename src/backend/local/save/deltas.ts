@@ -14,7 +14,8 @@ import type { SaveOptions } from "./types.js";
 
 /** Up to this much is compressed at a level that saves a fifth more, and takes about as long as finding it did. */
 const LITTLE_BYTES = 128 << 20;
-const LEVEL_FOR_LITTLE = 9;
+/** Each thread takes 18 MiB at this level. */
+const FOR_LITTLE = { level: 9, mostThreads: 2 };
 
 export async function asDelta(whole: ArchivePlan, opened: OpenSnapshot, options: SaveOptions): Promise<ArchivePlan> {
   const { search, ...names } = await searchIn(opened, options);
@@ -40,7 +41,7 @@ export async function asDelta(whole: ArchivePlan, opened: OpenSnapshot, options:
   const header: DeltaHeader = { version: DELTA_VERSION, ...names, roots };
   const content = Buffer.from(JSON.stringify(header));
   members.unshift({ path: DELTA_HEADER_PATH, kind: "delta-header", owner: null, content });
-  return { ...whole, deltaMembers: members, bytes, level: bytes <= LITTLE_BYTES ? LEVEL_FOR_LITTLE : undefined };
+  return { ...whole, deltaMembers: members, bytes, compression: bytes <= LITTLE_BYTES ? FOR_LITTLE : undefined };
 }
 
 /** The base is named as a save with these options would send it. A delta against a damaged one would not fit the receiver's. */

@@ -28,8 +28,8 @@ export interface ArchivePlan {
   readonly withParents: boolean;
   /** What a delta holds in place of the snapshots' own members. */
   readonly deltaMembers?: readonly ArchiveMember[];
-  /** The zstd level that suits it better than the default. */
-  readonly level?: number;
+  /** What suits it better than the default. */
+  readonly compression?: { readonly level: number; readonly mostThreads: number };
   /** How many of the head's oldest layers are left out, as in a delta of msb 0.7. */
   readonly omittedLayers?: number;
   /** By path in the cache, in the order in which msb writes them. */
@@ -53,7 +53,8 @@ export async function gather(home: Home, target: Target, sources: Sources, reque
   const options = { ...request, msb: request.msb ?? own } as const;
   const snapshots: OutgoingSnapshot[] = [];
   for (const link of chain) snapshots.push(await outgoing(link, snapshots.at(-1)?.descriptor.digest ?? null, options));
-  const notes = options.msb === "0.7" ? await checkLayeredChain(snapshots, request) : [];
+  if (options.msb === "0.7") await checkLayeredChain(snapshots, request);
+  const notes: string[] = [];
   if (imageFiles.size > 0 && new Set(chain.map(({ descriptor }) => descriptor.image.manifestDigest)).size > 1) {
     notes.push(`only the image of ${titleOf(opened)} is included: some ancestors use another`);
   }
@@ -98,27 +99,22 @@ function omittedOf({ descriptor }: OutgoingSnapshot, { lastLayers, withParents, 
   throw new InvalidArgumentError(`The snapshot does not have ${lastLayers} layers to save`, `Give 1 to ${count}.`);
 }
 
-/** An archive of 0.7 links snapshots by id, and has one place for each layer id. Gives what the user should know. */
-async function checkLayeredChain(snapshots: readonly OutgoingSnapshot[], options: SaveRequest): Promise<string[]> {
+/** An archive of 0.7 links snapshots by id, and has one place for each layer id. */
+async function checkLayeredChain(snapshots: readonly OutgoingSnapshot[], options: SaveRequest): Promise<void> {
   const refuse = (problem: string): Error => new UnsupportedError(problem, "Save each on its own, or with --msb 0.6.");
   const rootOf = async (file: OutgoingFile): Promise<string | null> =>
     file.expected?.digest ?? (await scanBlocks(file, true, null, options)).root;
   const layers = new Map<string, OutgoingFile>();
-  let isShared = false;
   for (const [index, { descriptor, files }] of snapshots.entries()) {
     if (index > 0 && descriptor.parent !== snapshots[index - 1]?.descriptor.id)
       throw refuse(`The parent of ${descriptor.id} is here only as a conversion, which has another id`);
     for (const file of files.slice(0, descriptor.layers.length)) {
       const first = layers.get(file.file);
       if (!first) layers.set(file.file, file);
-      else if (isDeepStrictEqual(first.integrity, file.integrity) && (await rootOf(first)) === (await rootOf(file)))
-        isShared = true;
-      else throw refuse(`Two snapshots of the chain hold or record ${file.file} differently`);
+      else if (!isDeepStrictEqual(first.integrity, file.integrity) || (await rootOf(first)) !== (await rootOf(file)))
+        throw refuse(`Two snapshots of the chain hold or record ${file.file} differently`);
     }
   }
-  return isShared && options.since === undefined
-    ? ["its snapshots share layers, and msb 0.7.2 loads no such archive: load it with msbsnap"]
-    : [];
 }
 
 /** Back to the root, or to the base of a delta, which the receiver already has. */

@@ -24,15 +24,15 @@ export function writeArchive(
 ): Promise<SaveResult> {
   return owningStream(output, async () => {
     const path = typeof output === "string" ? absolutePath(output) : null;
-    const asked = levelFor(path, options);
+    const level = levelFor(path, options);
     const { isFile, withSink } = await destinationFor(path ?? output, options.signal);
     return withSources(async (sources) => {
       const plan = await prepare(sources);
       const runsAllowed = checkLoadable(plan);
       const { bytes, notes, head } = plan;
-      const level = asked ?? plan.level ?? null;
+      const compression = (level === null && plan.compression) || { level };
       const write = (trustHoles: boolean): Promise<Written> =>
-        withSink((sink) => pack(plan, sink, { ...options, level, bytes, trustHoles, runsAllowed }));
+        withSink((sink) => pack(plan, sink, { ...options, ...compression, bytes, trustHoles, runsAllowed }));
       // The sparse map comes before the data. What we store has no zero blocks, so its holes are the map and one read is enough.
       // For any other disk, starting again with a scan gives the same bytes, however it happens to be laid out.
       const writeFile = (): Promise<Written> =>
