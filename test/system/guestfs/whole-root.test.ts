@@ -24,6 +24,7 @@ import { asGuest, census, imageFiles, inFolder, withMountedImage, writeAll } fro
 import { currentHome, tempDir, useHome } from "../../support/home.js";
 import { copyOf, debugfs, makeDisk } from "../../support/mounted.js";
 import { msb, type MsbVersion } from "../../support/msb.js";
+import { prepareSandbox } from "../../support/sandboxes.js";
 import { cli, cliJson, must } from "../../support/process.js";
 
 const PACKAGES = (process.env.DEBIAN_PACKAGES ?? "base-files base-passwd dash debianutils mount").split(" ");
@@ -246,4 +247,11 @@ describe.each<MsbVersion>(["0.6.18", "0.7.2"])("on an image that msb %s cached",
       expect(fs.readdirSync(out)).toEqual(["empty", "passwd"]);
     },
   );
+});
+
+test("msb 0.7's own snapshot of a new sandbox shows its image", async () => {
+  await msb(["load", "-i", archives[0]], "0.7.2");
+  await prepareSandbox("box", "create", IMAGE, "--pull", "never");
+  await msb(["snapshot", "create", "s", "--from-sandbox", "box"], "0.7.2");
+  expect(await text(await readFile("box:s", "/opt/motd"))).toBe("hi\n");
 });
