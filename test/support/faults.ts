@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { currentHome, tempDir } from "./home.js";
 
 export interface Request {
-  operation: "create" | "save" | "load" | "remove" | "prune" | "push" | "pull" | "verify" | "list";
+  operation: "create" | "createLayered" | "createArchive" | "save" | "load" | "remove" | "prune" | "push" | "pull" | "verify" | "list";
   [setting: string]: unknown;
 }
 
@@ -13,6 +13,7 @@ export interface Outcome {
   /** `done`, `died`, or an error's code. */
   code: string;
   digest?: string;
+  notes?: string[];
   message?: string;
 }
 

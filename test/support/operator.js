@@ -7,6 +7,10 @@ const operations = {
     if (destDir) builder.destDir(destDir);
     return (force ? builder.force() : builder).create();
   },
+  createLayered: ({ name, sandbox, parent }) =>
+    Snapshot.builder(name).fromSandbox(sandbox).msb("0.7").parent(parent).layered().recordIntegrity().create(),
+  createArchive: ({ name, sandbox, archive }) =>
+    Snapshot.builder(name).fromSandbox(sandbox).recordIntegrity().force().createArchive(archive),
   save: ({ name, archive }) => Snapshot.save(name, archive),
   load: ({ archive, force }) => Snapshot.load(archive, undefined, { force }),
   remove: ({ name }) => Snapshot.remove(name),
@@ -21,7 +25,8 @@ shareCallingThread();
 process.on("message", async ({ home, operation, ...settings }) => {
   process.env.MSB_HOME = home;
   try {
-    process.send({ code: "done", digest: (await operations[operation](settings))?.digest });
+    const result = await operations[operation](settings);
+    process.send({ code: "done", digest: result?.digest, notes: result?.toJSON?.().notes });
   } catch (error) {
     process.send({ code: error.code, message: error.stack });
   }

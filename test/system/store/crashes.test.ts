@@ -1,13 +1,14 @@
 // Traces an operation to find each system call that changes a file. Then stops it there, once in each way.
-import { cpSync, mkdirSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { copyFileSync, cpSync, existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { checkSnapshot, inspectFolder, pull, push, Snapshot } from "../../../src/sdk/index.js";
 import { saved } from "../../support/archives.js";
 import { diskOf, KiB, makeDisk, makeSnapshot, noise, PINNED_IMAGE, sha256File } from "../../support/disks.js";
 import { leftovers, type Operator, type Request, startOperator, traced } from "../../support/faults.js";
 import { tempDir, useHome } from "../../support/home.js";
-import { IMAGE, loadTinyImage } from "../../support/msb.js";
+import { IMAGE, loadTinyImage, stoppedSandbox } from "../../support/msb.js";
+import { expectSameDisk } from "../../support/sandboxes.js";
 
 const WRITING_CALLS = /^(mkdir|openat|write|pwrite64|ftruncate|f(data)?sync|rename|(sym)?link|unlink|rmdir)/;
 const FAULTS = ["error=ENOSPC", "error=EIO", "signal=KILL"];
@@ -18,6 +19,9 @@ const [outside, exported] = [join(home, "outside"), join(home, "exports/out.tar.
 const newDisk = makeDisk(layout("new"));
 const [OLD, NEW] = [makeDisk(layout("old")), newDisk].map(sha256File);
 let template: string;
+/** With the sandbox `box` too, and so with msb's database. */
+let templateWithSandbox: string;
+let usesSandbox = false;
 let archive: string;
 let delta: string;
 const [filledRemote, newRemote] = [tempDir(), join(home, "remote")];
@@ -37,11 +41,15 @@ beforeAll(async () => {
   delta = await saved(await makeSnapshot("changed", layout("new")), "delta.tar.zst", { since: base });
   await Snapshot.remove("changed");
   await Snapshot.save("s", join(template, "exports/out.tar.zst"));
+
+  templateWithSandbox = useHome();
+  cpSync(template, templateWithSandbox, { recursive: true });
+  copyFileSync(newDisk, await stoppedSandbox("box"));
 });
 
 function reset() {
   rmSync(useHome(home), { recursive: true });
-  cpSync(template, home, { recursive: true });
+  cpSync(usesSandbox ? templateWithSandbox : template, home, { recursive: true });
   for (const folder of [outside, newRemote]) mkdirSync(folder);
 }
 
@@ -88,6 +96,27 @@ const SCENARIOS: Record<string, Scenario> = {
     observe: () => diskNamed("s"),
     before: OLD,
     after: NEW,
+  },
+  "layered create from a sandbox": {
+    request: () => ({ operation: "createLayered", name: "child", sandbox: "box", parent: "s" }),
+    async observe() {
+      const child = (await Snapshot.list()).find(({ name }) => name === "child");
+      if (child) await expectSameDisk(child.path, newDisk);
+      // The next capture must not descend from a snapshot that never was.
+      const lineage = join(home, "sandboxes/box/snapshot-lineage.json");
+      if (existsSync(lineage)) expect(JSON.parse(readFileSync(lineage, "utf8")).snapshot_id).toBe(basename(child.path));
+      return `${await diskNamed("s")} ${child?.name}`;
+    },
+    before: `${OLD} undefined`,
+    after: `${OLD} child`,
+    sampled: true,
+  },
+  "create into an archive": {
+    request: () => ({ operation: "createArchive", name: "direct", sandbox: "box", archive: exported }),
+    observe: async () => (await checkSnapshot(exported)).snapshot.name,
+    before: "s",
+    after: "direct",
+    sampled: true,
   },
   save: {
     request: () => ({ operation: "save", name: "bystander", archive: exported }),
@@ -158,6 +187,7 @@ async function expectSoundStore() {
 /** One run first, so that no code is loaded in the runs that count. */
 async function warmOperator(request: Request) {
   const operator = startOperator();
+  usesSandbox = "sandbox" in request;
   reset();
   expect(await operator.ask(request)).toMatchObject({ code: "done" });
   return operator;
@@ -165,7 +195,7 @@ async function warmOperator(request: Request) {
 
 /** A call's name and first path, which are the same in every run. */
 const shapeOf = (line: string) =>
-  `${/^\w+/.exec(line)?.[0]}${line.includes("O_CREAT") ? " to create" : ""} ${new RegExp(`${home}[^">]*`).exec(line)?.[0].replace(/(staging|removed)-[\w-]+/, "$1")}`;
+  `${/^\w+/.exec(line)?.[0]}${line.includes("O_CREAT") ? " to create" : ""} ${new RegExp(`${home}[^">]*`).exec(line)?.[0].replace(/(staging-|removed-|snap_|layer_)[\w-]+/g, "$1")}`;
 
 async function writeSteps(operator: Operator, request: Request) {
   reset();
@@ -186,8 +216,10 @@ async function writeSteps(operator: Operator, request: Request) {
       ? { thread: threads.indexOf(id), call, nth, text, shape: shapeOf(text) }
       : [];
   });
-  // SQLite writes its journal in many small pieces.
-  return steps.filter(({ shape }, at) => !shape.includes("index-v1") || steps[at - 1]?.shape !== shape);
+  // SQLite writes its journal in many small pieces. Keeping msb's index and images in step has its own tests.
+  return steps
+    .filter(({ shape }, at) => !shape.includes("index-v1") || steps[at - 1]?.shape !== shape)
+    .filter(({ shape }) => !(usesSandbox && /\/(db|msb-index|cache)\b/.test(shape)));
 }
 
 it.each([
@@ -239,7 +271,8 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
         expect(fault.includes("KILL") ? ["died"] : ["storage", "done"], where).toContain(outcome.code);
         if (outcome.code === "storage") expect(outcome.message, where).toContain(fault.slice("error=".length));
         // Only the index and the clearing up may fail without a word.
-        if (outcome.code === "done") expect(clearsUp || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
+        const isNoted = outcome.notes?.join().includes(fault.slice("error=".length));
+        if (outcome.code === "done") expect(clearsUp || isNoted || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
         if (outcome.code !== "died" && !clearsUp) expect(leftovers(home).join(), where).not.toContain("staging");
 
         const found = await observe();
@@ -265,7 +298,7 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
     const pathsIn = (text: string) => text.match(new RegExp(`${home}[^">]*`, "g")) ?? [];
     const unsynced = new Set<string>();
     // Neither the index nor a lock file has to outlast a crash.
-    for (const { call, text } of steps.filter((step) => !/index-v1|\/pulls\/|\/msbsnap(>|"|$)/.test(step.text))) {
+    for (const { call, text } of steps.filter((step) => !/index-v1|\/pulls\/|\/run\b|\/msbsnap(>|"|$)/.test(step.text))) {
       const [path, target] = pathsIn(text) as string[];
       if (call.endsWith("sync")) unsynced.delete(path);
       else if (call === "openat") unsynced.add(dirname(path));

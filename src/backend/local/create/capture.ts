@@ -4,6 +4,7 @@ import { PAYLOAD_FILE } from "../../../artifact/file-names.js";
 import { newDescriptor06 } from "../../../artifact/formats/0.6.js";
 import { newDescriptor07, newId } from "../../../artifact/formats/0.7.js";
 import { rootOfFile } from "../../../artifact/integrity.js";
+import { checkSmall } from "../../../artifact/parse.js";
 import { now } from "../../../artifact/timestamp.js";
 import { changedError, type Disk } from "../../../disk/disk.js";
 import { type OpenLayer, openLayers } from "../../../disk/layers.js";
@@ -45,7 +46,9 @@ export async function capture(source: Source, job: Job, keepRoot: KeepRoot): Pro
     const [{ diskSize, integrity }] = layers as [KeptLayer];
     if (job.generation === "0.6") return newDescriptor06({ ...fields, createdAt: now() }, diskSize, integrity);
     const [extensions, requires] = [{ ...required, ...advisory }, Object.keys(required)];
-    return newDescriptor07({ ...fields, createdAt: now(), rootLayout, extensions, requires, layers });
+    const descriptor = newDescriptor07({ ...fields, createdAt: now(), rootLayout, extensions, requires, layers });
+    checkSmall(Buffer.byteLength(descriptor.text), "The descriptor, which lists each file of the owned volumes,");
+    return descriptor;
   };
   const roots = layers.flatMap((layer) => (layer.root ? [[fileIn(job, layer), layer.root] as const] : []));
   return { roots: Object.fromEntries(roots), describe };
