@@ -5,7 +5,18 @@ import { join } from "node:path";
 import { currentHome, tempDir } from "./home.js";
 
 export interface Request {
-  operation: "create" | "createLayered" | "createArchive" | "save" | "load" | "remove" | "prune" | "push" | "pull" | "verify" | "list";
+  operation:
+    | "create"
+    | "createLayered"
+    | "createArchive"
+    | "save"
+    | "load"
+    | "remove"
+    | "prune"
+    | "push"
+    | "pull"
+    | "verify"
+    | "list";
   [setting: string]: unknown;
 }
 

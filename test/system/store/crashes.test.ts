@@ -109,6 +109,7 @@ const SCENARIOS: Record<string, Scenario> = {
     },
     before: `${OLD} undefined`,
     after: `${OLD} child`,
+    clearUp: () => Snapshot.builder("next").fromSandbox("box").msb("0.7").create(),
     sampled: true,
   },
   "create into an archive": {
@@ -272,7 +273,8 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
         if (outcome.code === "storage") expect(outcome.message, where).toContain(fault.slice("error=".length));
         // Only the index and the clearing up may fail without a word.
         const isNoted = outcome.notes?.join().includes(fault.slice("error=".length));
-        if (outcome.code === "done") expect(clearsUp || isNoted || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
+        if (outcome.code === "done")
+          expect(clearsUp || isNoted || step.shape.includes(`${home}/msbsnap`), where).toBe(true);
         if (outcome.code !== "died" && !clearsUp) expect(leftovers(home).join(), where).not.toContain("staging");
 
         const found = await observe();
@@ -298,7 +300,9 @@ describe.each(Object.entries(SCENARIOS))("%s", (_, { request, observe, before, a
     const pathsIn = (text: string) => text.match(new RegExp(`${home}[^">]*`, "g")) ?? [];
     const unsynced = new Set<string>();
     // Neither the index nor a lock file has to outlast a crash.
-    for (const { call, text } of steps.filter((step) => !/index-v1|\/pulls\/|\/run\b|\/msbsnap(>|"|$)/.test(step.text))) {
+    for (const { call, text } of steps.filter(
+      (step) => !/index-v1|\/pulls\/|\/run\b|\/msbsnap(>|"|$)/.test(step.text),
+    )) {
       const [path, target] = pathsIn(text) as string[];
       if (call.endsWith("sync")) unsynced.delete(path);
       else if (call === "openat") unsynced.add(dirname(path));

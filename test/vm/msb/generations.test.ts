@@ -2,10 +2,11 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { readAt } from "../../support/disks.js";
 import { currentHome, tempDir, useHome } from "../../support/home.js";
 import { msb, type MsbVersion } from "../../support/msb.js";
 import { cliJson } from "../../support/process.js";
-import { descriptorAt, newer } from "../../support/sandboxes.js";
+import { descriptorAt, headLayerOf, newer } from "../../support/sandboxes.js";
 import { BUSYBOX, loadBusybox } from "../../support/vm.js";
 
 const OFFLINE = ["--pull", "never", "--no-net"];
@@ -60,6 +61,8 @@ test("msb 0.7.2 and we restore each other's captures, with the user, the volumes
   expect(await run("work", `${report}; ${changes}`)).toEqual(["1000", "base", "base", "base", "1000"]);
   const child = await cliJson(["create", "child", "--from", "work", "--layered"]);
   expect(descriptorAt(child.path).state.layers).toHaveLength(2);
+  // Clusters of 4 KiB, which msb itself never writes.
+  expect(readAt(headLayerOf(child.path), 20, 4).readUInt32BE()).toBe(12);
   await newer("rm", "origin", "work");
   await cliJson(["remove", "base", "--force"]);
   await newer("image", "prune", "--yes");

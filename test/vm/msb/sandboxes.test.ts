@@ -123,41 +123,21 @@ test("a sandbox cannot start during its capture, and its lineage ends with it", 
   expect((await snapshotOf("work", "unrelated")).parent).toBeNull();
 });
 
-test("msb 0.7.2 boots what we save and load, and we boot what it ran", async () => {
+test("a snapshot crosses to msb 0.7.2 and back", async () => {
   const newer = (...args: string[]) => msb(args, "0.7.2");
-  async function runInNewer(snapshot: string, name: string, script: string) {
-    await newer("restore", snapshot, "--name", name, "--no-net");
-    try {
-      return await newer("exec", name, "--", "sh", "-ec", script);
-    } finally {
-      await newer("stop", name);
-    }
-  }
-
-  // msb's own load leaves an archive's image pointing into the sender's home, so ours installs that.
-  const bare = outFile("bare.tar.zst");
-  const loaded = await Snapshot.load(base.archive);
-  await loaded.saveTo(bare);
-  await loaded.remove();
-  await newer("snapshot", "load", bare);
-  const [converted] = await Snapshot.list();
-  expect(await runInNewer(converted.path, "work", `${CHECK_DATA}; cat /root/note; echo newer > /root/note`)).toBe(
-    "base\n",
-  );
-  // That write is in a qcow2 layer, and the parent in msb's own record.
-  const ours = await Snapshot.builder("ours").fromSandbox("work").recordIntegrity().create();
-  expect((await Snapshot.get(ours.parent)).path).toBe(converted.path);
-  const archives = { ours: outFile("ours.tar.zst"), theirs: outFile("theirs.msb") };
-  await ours.saveTo(archives.ours, { withImage: true });
+  await newer("ls");
+  await Snapshot.load(base.archive);
+  await newer("restore", "base", "--name", "work", "--no-net");
+  const script = `${CHECK_DATA}; cat /root/note; echo newer > /root/note`;
+  expect(await newer("exec", "work", "--", "sh", "-ec", script).finally(() => newer("stop", "work"))).toBe("base\n");
+  // That write is in a qcow2 layer, which msb 0.6 cannot read.
+  const archive = outFile("theirs.msb");
   await newer("snapshot", "create", "theirs", "--from-sandbox", "work");
-  await newer("snapshot", "save", (await Snapshot.get("theirs")).path, archives.theirs, "--with-image");
+  await newer("snapshot", "save", "work:theirs", archive, "--with-image");
 
   moveToEmptyHome();
-  expect(await runFrom(await Snapshot.load(archives.theirs), "work", `${CHECK_DATA}; cat /root/note`)).toBe("newer\n");
-
-  moveToEmptyHome();
-  const { path } = await Snapshot.load(archives.ours);
-  expect(await runInNewer(path, "work", `${CHECK_DATA}; cat /root/note`)).toBe("newer\n");
+  await msb(["ls"]);
+  expect(await runFrom(await Snapshot.load(archive), "work", `${CHECK_DATA}; cat /root/note`)).toBe("newer\n");
 });
 
 test("the calls in microsandbox's snapshot reference work in turn", async () => {

@@ -100,7 +100,9 @@ it("pays for scattered blocks, not for msb's clusters around them", async () => 
   const child = await capture("child", "work").layered().exact().create();
   expect(ownBytes(child.path)).toBeLessThan(2.2 * MiB);
   await expectSameDisk(child.path, layers[1]);
-  await must("qemu-img", ["compare", (await restoredSandbox("again", "child")).at(-1), layers[1]]);
+  recordLaunch("again", await restoredSandbox("again", "child"));
+  await newer("modify", "again", "--compact");
+  await expectSameDisk(await msbCapture("compacted", "again"), layers[1]);
 
   // msb recorded no hash for the parent, and nothing has read it since.
   expect(layersOf(child.path).map(({ payload }) => payload.integrity !== null)).toEqual([false, true]);
