@@ -5,10 +5,9 @@ import { readArtifact, type SoundSnapshot, titleOf } from "../artifact/directory
 import { knownHash } from "../artifact/facts.js";
 import { checkIntegrity } from "../artifact/integrity.js";
 import { RESTORE_HINT } from "../artifact/parse.js";
-import { type Disk, readerOf } from "../disk/disk.js";
-import type { DiskReader } from "../disk/extents.js";
+import type { Disk } from "../disk/disk.js";
 import { flatten, type OpenLayer, openLayers } from "../disk/layers.js";
-import { type SourceFile, type Sources, withSources } from "../disk/source-file.js";
+import type { SourceFile, Sources } from "../disk/source-file.js";
 import { hasCode, SnapshotIntegrityError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import type { OperationOptions } from "../progress.js";
@@ -63,17 +62,5 @@ export async function flatDisk(
   throw new SnapshotIntegrityError(
     `The layers of ${descriptor.id} make a disk of ${disk.size} bytes, not the recorded ${descriptor.diskSize}`,
     RESTORE_HINT,
-  );
-}
-
-/** Reads the disk that a guest would see, in a snapshot of any generation. */
-export function withDisk<Result>(
-  home: Home,
-  target: Target,
-  use: (disk: DiskReader) => Promise<Result>,
-): Promise<Result> {
-  return withSources(
-    async (sources) => use(readerOf(await flatten((await openSnapshot(home, target, sources)).layers))),
-    "parts",
   );
 }

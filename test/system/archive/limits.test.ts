@@ -144,8 +144,10 @@ describe("a qcow2 layer", () => {
 
   it("is flattened with 65,536 runs, and refused with more than the limit", async () => {
     const out = join(tempDir(), "out.tar.zst");
-    expect(await bounded("save", await layered(1 << 16), out)).toMatchObject({ status: 0 });
+    expect(await bounded("save", await layered(1 << 16), out, "--msb", "0.6")).toMatchObject({ status: 0 });
     useHome();
-    expect((await bounded("save", await layered(MAX_RUNS + 1), out)).stderr).toMatch(/runs of clusters/);
+    expect((await bounded("save", await layered(MAX_RUNS + 1), out, "--msb", "0.6")).stderr).toMatch(
+      /runs of clusters/,
+    );
   });
 });

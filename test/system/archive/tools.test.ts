@@ -42,7 +42,7 @@ describe("a zstd window over the limit", () => {
   it("is refused with the way to allow it", async () => {
     const snapshot = await makeSnapshot("base");
     const archive = await outputOf("tar -Sc base | zstd --long=31", dirname(snapshot.path));
-    await expectRefused(archive, /limit of 128 MiB.*--max-window-log 31/, "limit_exceeded");
+    await expectRefused(archive, /limit of 128 MiB.*maxWindowLog.*31/, "limit_exceeded");
     expect((await cli(["load", archive, "--max-window-log", "31"])).stdout).toContain(snapshot.digest);
   });
 });
