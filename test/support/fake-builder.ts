@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { openDatabase } from "../../src/os/sqlite.js";
 import { currentHome, ROOT, tempDir } from "./home.js";
 
 export const FAKE_IMAGE = "localhost/fake:test";
@@ -15,6 +16,7 @@ export const FAKE_IMAGE = "localhost/fake:test";
  */
 export function useFakeBuilder() {
   process.env.MSB_PATH = join(ROOT, "test/support/fake-runtime/msb.cjs");
+  delete process.env.FAKE_BUILDER_MIGRATION;
   const file = (process.env.FAKE_BUILDER_EVENTS = join(tempDir(), "events"));
   writeFileSync(file, "");
   cacheFakeImage();
@@ -25,6 +27,14 @@ export function useFakeBuilder() {
       .map((line) => JSON.parse(line))
       .filter(({ event }) => event === kind);
   return { boots: () => events("boot"), commands: () => events("exec") };
+}
+
+/** Makes the stand-in msb 0.7, and the current home one of its homes. */
+export function useFakeMsb07() {
+  const migration = (process.env.FAKE_BUILDER_MIGRATION = "m20260829_000001_split_snapshot_identity");
+  mkdirSync(join(currentHome(), "db"), { recursive: true });
+  const database = openDatabase(join(currentHome(), "db/msb.db"));
+  database.exec(`CREATE TABLE seaql_migrations AS SELECT '${migration}' AS version`).close();
 }
 
 const sha256 = (text: string) => createHash("sha256").update(text).digest("hex");

@@ -155,7 +155,8 @@ async function build(
     throw error;
   });
   try {
-    await lease.publish(entryOf(snapshot), { signal, onProgress: options.onProgress });
+    // A descriptor of 0.7 names its parent by id, and entries are compared by digest.
+    await lease.publish({ ...entryOf(snapshot), parent: job.parent }, { signal, onProgress: options.onProgress });
   } catch (error) {
     await resolver.backend.remove(snapshot, {});
     throw error;

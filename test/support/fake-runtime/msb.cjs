@@ -36,8 +36,11 @@ function sql(statement, ...values) {
 }
 
 function imageOf(fromSnapshot) {
-  if (fromSnapshot) return JSON.parse(fs.readFileSync(join(fromSnapshot, "snapshot.json"))).image;
-  const [file] = fs.readdirSync(join(home, "cache/manifests"));
+  if (fromSnapshot) {
+    const { image } = JSON.parse(fs.readFileSync(join(fromSnapshot, "snapshot.json")));
+    return { ref: image.reference, ...image };
+  }
+  const file = fs.readdirSync(join(home, "cache/manifests")).find((entry) => entry.endsWith(".json"));
   const { manifest_digest } = JSON.parse(fs.readFileSync(join(home, "cache/manifests", file)));
   return { ref: subject, manifest_digest };
 }
@@ -55,10 +58,10 @@ function standIn(script) {
 }
 
 function boot() {
-  const fromSnapshot = flags["from-snapshot"];
+  const fromSnapshot = command === "restore" ? subject : flags["from-snapshot"];
   note({ event: "boot", ...flags, image: fromSnapshot ? undefined : subject, fromSnapshot });
   if (process.env.FAKE_BUILDER_BOOT_ERROR) fail(process.env.FAKE_BUILDER_BOOT_ERROR);
-  if (flags.pull !== "never") {
+  if (!fromSnapshot && flags.pull !== "never") {
     fs.cpSync(join(process.env.FAKE_BUILDER_REGISTRY, "cache"), join(home, "cache"), { recursive: true });
   }
   for (const path of [guest, join(folder, "pids")]) fs.mkdirSync(path, { recursive: true });
@@ -105,7 +108,11 @@ function remove() {
   sql("DELETE FROM sandbox WHERE name = ?", name);
 }
 
-if (command === "__schema-baseline") console.log('{"msb_version":"0.6.18","migrations":[]}');
-else if (command === "create" || command === "run") boot();
+const migration = process.env.FAKE_BUILDER_MIGRATION;
+const baseline = migration
+  ? { msb_version: "0.7.2", migrations: [migration] }
+  : { msb_version: "0.6.18", migrations: [] };
+if (command === "__schema-baseline") console.log(JSON.stringify(baseline));
+else if (command === "create" || command === (migration ? "restore" : "run")) boot();
 else if (!fs.existsSync(folder)) fail(`sandbox not found: ${name}`);
 else ({ exec, stop, remove })[command]();
