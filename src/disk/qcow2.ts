@@ -49,12 +49,15 @@ export async function applyQcow2(image: Qcow2File, lower: Disk | null, signal?: 
     if (tableOffset % cluster || seenTables.has(tableOffset)) throw damaged(image, "an L2 table is misplaced");
     seenTables.add(tableOffset);
     const l2 = await readPart(image, tableOffset, cluster);
+    const halves = new Int32Array(l2.buffer, l2.byteOffset, perTable * 2);
 
     for (
       let entry = 0, offset = table * perTable * cluster;
       entry < perTable && offset < diskSize;
       entry++, offset += cluster
     ) {
+      // Most entries are empty, and a short-lived process pays dearly for each call.
+      if (halves[entry * 2] === 0 && halves[entry * 2 + 1] === 0) continue;
       if (l2.readUInt8(entry * 8) & 0x40) throw unsupported(image, "compressed clusters");
       const readsAsZeros = (l2.readUInt8(entry * 8 + 7) & 1) === 1;
       const fileOffset = offsetIn(l2, entry);
