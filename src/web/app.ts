@@ -2,14 +2,17 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Handler, Hono } from "hono";
 import type { Builds } from "./builds.js";
+import { contentRoutes } from "./contents.js";
+import type { ServerJson } from "./contract.js";
 import { Downloads } from "./downloads.js";
 import { reported, RequestError, statusOf } from "./errors.js";
-import { holdersOnly, ownPageOnly, strictHeaders } from "./guards.js";
-import type { Env } from "./http.js";
+import { bearerOf, holdersOnly, ownPageOnly, refuseToken, strictHeaders } from "./guards.js";
+import { type Env, takesQuery } from "./http.js";
 import { snapshotRoutes } from "./snapshots.js";
+import type { Tokens } from "./tokens.js";
 import { workspaceRoutes } from "./workspaces.js";
 
-export function createApp(token: string, builds: Builds): Hono<Env> {
+export function createApp(tokens: Tokens, builds: Builds, remote: string | undefined): Hono<Env> {
   const downloads = new Downloads();
   const app = new Hono<Env>({ strict: false });
 
@@ -21,14 +24,17 @@ export function createApp(token: string, builds: Builds): Hono<Env> {
     return next();
   });
   app.use(strictHeaders, ownPageOnly);
-  app.use("/api/*", holdersOnly(token));
+  app.use("/api/*", holdersOnly(tokens));
 
-  app.route("/api/snapshots", snapshotRoutes(downloads));
+  app.post("/api/session", takesQuery(), (c) => c.json({ token: tokens.trade(bearerOf(c)) ?? refuseToken(c) }));
+  app.get("/api/server", takesQuery(), (c) => c.json({ hasRemote: remote !== undefined } satisfies ServerJson));
+  app.route("/api/snapshots", snapshotRoutes());
+  app.route("/api/snapshots", contentRoutes(downloads));
   app.route("/api/workspaces", workspaceRoutes(builds));
   app.get("/downloads/:ticket", (c) => downloads.redeem(c, c.req.param("ticket")));
 
   // These hold no data, so they need no token.
-  app.on("GET", ["/", "/snapshots/*", "/system/workspaces/*"], asset("index.html", "text/html"));
+  app.on("GET", ["/", "/snapshots/*", "/system/workspaces/*", "/remote"], asset("index.html", "text/html"));
   app.get("/main.js", asset("main.js", "text/javascript"));
   app.get("/style.css", asset("style.css", "text/css"));
   app.get("/icon.svg", asset("icon.svg", "image/svg+xml"));

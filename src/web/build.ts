@@ -1,14 +1,14 @@
 import { EventEmitter, once } from "node:events";
-import { ensure, type EnsureOptions, type EnsurePhase } from "../sdk/index.js";
-import type { BuildJson } from "./contract.js";
+import { ensure, type EnsureOptions } from "../sdk/index.js";
+import type { OutcomeJson } from "./contract.js";
 import { reported } from "./errors.js";
 
 const KEPT_CHARACTERS = 1024 * 1024;
 
 /** One run of `ensure`. It belongs to the server, so it goes on when the page that asked for it is closed. */
 export class Build {
-  status: BuildJson = { state: "running", startedAt: new Date().toISOString(), finishedAt: null, error: null };
-  readonly #finished: Promise<void>;
+  status: OutcomeJson = { state: "running", startedAt: new Date().toISOString(), finishedAt: null, error: null };
+  readonly finished: Promise<void>;
   readonly #cancellation = new AbortController();
   readonly #changes = new EventEmitter().setMaxListeners(0);
   /** The end of the log, and how many characters came before it. */
@@ -17,25 +17,21 @@ export class Build {
 
   constructor(profile: string | undefined, options: EnsureOptions & { signal: AbortSignal }) {
     const signal = AbortSignal.any([options.signal, this.#cancellation.signal]);
-    this.#finished = ensure(profile, {
+    this.finished = ensure(profile, {
       ...options,
       signal,
       onLog: (line) => this.#say(line),
-      onPhase: (phase) => phaseLines(phase).forEach((line) => this.#say(line)),
     }).then(
       () => this.#finish("succeeded", null),
       (error) => (signal.aborted ? this.#finish("cancelled", null) : this.#finish("failed", reported(error, signal))),
     );
   }
 
-  get running(): boolean {
-    return this.status.state === "running";
-  }
-
   /** Resolves once the builder is gone. */
-  cancel(): Promise<void> {
+  async cancel(): Promise<OutcomeJson> {
     this.#cancellation.abort();
-    return this.#finished;
+    await this.finished;
+    return this.status;
   }
 
   /** The log so far, and then the rest as it comes, until the build ends or `signal` is aborted. */
@@ -44,7 +40,7 @@ export class Build {
       const unsent = `${sent < this.#dropped ? "[…]\n" : ""}${this.#log.slice(Math.max(0, sent - this.#dropped))}`;
       sent = this.#dropped + this.#log.length;
       if (unsent) yield Buffer.from(unsent);
-      else if (this.running) await once(this.#changes, "change", { signal }).catch(() => {});
+      else if (this.status.state === "running") await once(this.#changes, "change", { signal }).catch(() => {});
       else return;
     }
   }
@@ -59,16 +55,10 @@ export class Build {
     this.#changes.emit("change");
   }
 
-  #finish(state: BuildJson["state"], error: BuildJson["error"]): void {
+  #finish(state: OutcomeJson["state"], error: OutcomeJson["error"]): void {
     // It may have failed before any step wrote a line.
     if (error) this.#say(error.message);
     this.status = { ...this.status, state, error, finishedAt: new Date().toISOString() };
     this.#changes.emit("change");
   }
-}
-
-function phaseLines(event: EnsurePhase): string[] {
-  if (event.phase === "cache_hit") return [`The ${event.stage}'s snapshot is fresh`];
-  if (event.phase === "waiting_for_lock") return [`Waiting for the build by ${event.holder}`];
-  return event.phase === "building_snapshot" ? [`Building the ${event.stage}'s snapshot`] : [];
 }

@@ -4,6 +4,12 @@ export interface ErrorJson {
   readonly code: string;
   readonly message: string;
   readonly hint: string | null;
+  /** The part of a recipe that is wrong, such as `repos.1.repo`, and why. */
+  readonly field?: { readonly path: string; readonly reason: string };
+}
+
+export interface ServerJson {
+  readonly hasRemote: boolean;
 }
 
 export interface ProgressJson {
@@ -19,7 +25,12 @@ export interface SnapshotJson {
   /** Unlike a name or a digest, every snapshot has one, and two copies have two. */
   readonly id: string;
   readonly parentId: string | null;
+  /** The parent that it names and this home lacks. */
+  readonly missingParent: string | null;
   readonly name: string | null;
+  readonly group: string | null;
+  readonly head: boolean;
+  readonly pinned: boolean;
   readonly digest: string;
   readonly reference: string;
   readonly parent: string | null;
@@ -29,6 +40,10 @@ export interface SnapshotJson {
   readonly fstype: string;
   readonly sizeBytes: number | null;
   readonly allocatedBytes: number | null;
+  /** The part of that which other snapshots hold too. */
+  readonly sharedBytes?: number | null;
+  /** Its part of the total, in which a shared layer counts once. */
+  readonly countedBytes?: number | null;
   readonly imageRef: string;
   readonly imageManifestDigest: string;
   readonly createdAt: string;
@@ -44,12 +59,52 @@ export interface FileJson {
   readonly path: string;
   readonly type: string;
   readonly sizeBytes: number;
+  readonly allocatedBytes: number;
   readonly mode: number;
   readonly uid: number;
   readonly gid: number;
   readonly modifiedAt: string;
   readonly target: string | null;
   readonly opaque: boolean;
+}
+
+export interface ListingJson {
+  /** What the path itself names. */
+  readonly entry: FileJson;
+  readonly files: readonly FileJson[];
+}
+
+export interface FoundJson {
+  readonly files: readonly FileJson[];
+  /** The search stopped at its limit. */
+  readonly more: boolean;
+}
+
+export interface SpaceJson {
+  readonly path: string;
+  /** A file's type, or `rest` for the `count` smallest entries of the folder at `path`. */
+  readonly type: string;
+  readonly allocatedBytes: number;
+  readonly count?: number;
+  readonly children: readonly SpaceJson[];
+}
+
+export interface HunkJson {
+  readonly oldStart: number;
+  readonly newStart: number;
+  /** As in a unified diff, each begins with a space, `-`, `+` or `\`. */
+  readonly lines: readonly string[];
+}
+
+export interface TextChangeJson {
+  readonly kind: "text" | "binary" | "too_large" | "unavailable";
+  readonly hunks: readonly HunkJson[];
+}
+
+export interface DiffJson {
+  readonly changes: readonly ChangeJson[];
+  /** What was not compared, and why. */
+  readonly notes: readonly string[];
 }
 
 export interface ChangeJson {
@@ -60,6 +115,9 @@ export interface ChangeJson {
   /** Null where that snapshot has no regular file of its own. */
   readonly sizeBefore: number | null;
   readonly sizeAfter: number | null;
+  /** Only where that snapshot has a symlink. */
+  readonly targetBefore?: string;
+  readonly targetAfter?: string;
   /** Only on `/`, when the two stand on different images. */
   readonly images?: Readonly<Record<"before" | "after", { readonly ref: string; readonly digest: string }>>;
 }
@@ -69,6 +127,21 @@ export interface CheckJson {
   readonly checked: readonly string[];
   readonly notChecked: readonly string[];
   readonly missing: readonly string[];
+}
+
+export interface RemoteJson {
+  readonly remote: string;
+  readonly storedBytes: number;
+  /** What its snapshots would take if each were stored alone. */
+  readonly unsharedBytes: number;
+  readonly snapshots: ReadonlyArray<{
+    readonly snapshot: Pick<SnapshotJson, "digest" | "createdAt" | "imageRef" | "labels" | "condition" | "damage">;
+    readonly names: readonly string[];
+    readonly bytes: number;
+    /** The id of a sound copy in this home. */
+    readonly localId: string | null;
+  }>;
+  readonly onlyHere: readonly SnapshotJson[];
 }
 
 export interface RepoJson {
@@ -92,10 +165,21 @@ export interface WorkspaceJson {
     readonly profileHash: string;
   } | null;
   readonly build: BuildJson | null;
+  readonly status: StatusJson | null;
+  /** Why there is no `status`. */
+  readonly error: ErrorJson | null;
 }
 
-export interface BuildJson {
-  readonly state: "running" | "succeeded" | "failed" | "cancelled";
+export interface BuildJson extends OutcomeJson {
+  /** False if it used another recipe or profile than today's. */
+  readonly current: boolean;
+  /** This server is running it. */
+  readonly cancellable: boolean;
+  readonly log: string | null;
+}
+
+export interface OutcomeJson {
+  readonly state: "running" | "succeeded" | "failed" | "cancelled" | "interrupted";
   readonly startedAt: string;
   readonly finishedAt: string | null;
   readonly error: ErrorJson | null;
@@ -110,6 +194,7 @@ export interface StatusJson {
 export interface InstructionsJson {
   readonly directory: string;
   readonly text: string;
+  readonly truncated: boolean;
 }
 
 export const EVENTS_TYPE = "application/x-ndjson";

@@ -1,8 +1,8 @@
 // A setup script is code execution, so a request has to come from this machine, this page and the token's holder.
-import type { MiddlewareHandler } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import { secureHeaders } from "hono/secure-headers";
-import { timingSafeEqual } from "hono/utils/buffer";
 import { RequestError } from "./errors.js";
+import type { Tokens } from "./tokens.js";
 
 /** Any port, since a tunnel may forward another. A page can rebind its own name to loopback, but never these. */
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i;
@@ -17,14 +17,18 @@ export const ownPageOnly: MiddlewareHandler = (c, next) => {
 };
 
 /** Hono's own bearer middleware answers in another form, and with 400 for some wrong tokens. */
-export function holdersOnly(token: string): MiddlewareHandler {
-  return async (c, next) => {
-    const [, given = ""] = /^Bearer +(.*)$/i.exec(c.req.header("Authorization") ?? "") ?? [];
-    if (await timingSafeEqual(token, given)) return next();
-    c.header("WWW-Authenticate", "Bearer");
-    const hint = "Send the one that `msbsnap serve` printed, or MSBSNAP_TOKEN, as `Authorization: Bearer TOKEN`.";
-    throw new RequestError(401, "unauthorized", "The token is missing or wrong", hint);
-  };
+export function holdersOnly(tokens: Tokens): MiddlewareHandler {
+  return (c, next) => (tokens.accepts(bearerOf(c)) ? next() : refuseToken(c));
+}
+
+export function bearerOf(c: Context): string {
+  return /^Bearer +(.*)$/i.exec(c.req.header("Authorization") ?? "")?.[1] ?? "";
+}
+
+export function refuseToken(c: Context): never {
+  c.header("WWW-Authenticate", "Bearer");
+  const hint = "Send the one that `msbsnap serve` printed last, or MSBSNAP_TOKEN, as `Authorization: Bearer TOKEN`.";
+  throw new RequestError(401, "unauthorized", "The token is missing or wrong", hint);
 }
 
 export const strictHeaders: MiddlewareHandler = secureHeaders({

@@ -42,6 +42,12 @@ function checkQuery(c: Context<Env>, names: readonly string[]): void {
   }
 }
 
+export function flagOf(c: Context<Env>, name: string): boolean {
+  const text = c.req.query(name) ?? "false";
+  if (text === "true" || text === "false") return text === "true";
+  throw new InvalidArgumentError(`The query parameter "${name}" is not a flag`, "Give true or false.");
+}
+
 /** For a route that takes a body, and so no query parameters. */
 export function bodyOf<Schema extends v.GenericSchema>(
   c: Context<Env>,

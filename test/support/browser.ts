@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Browser, type BrowserContextOptions, chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
@@ -45,13 +45,16 @@ export function useBrowser() {
 /** A snapshot of a real ext4 disk on which the guest has these files. */
 export async function snapshotWith(
   name: string,
-  files: Record<string, string | Buffer>,
+  files: Record<string, string | Buffer | { target: string } | { hole: number }>,
   configure = (builder: SnapshotBuilder) => builder,
 ) {
   const [root, disk] = [tempDir(), join(tempDir(), "disk.ext4")];
   for (const [path, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(root, "upper", path)), { recursive: true });
-    writeFileSync(join(root, "upper", path), content);
+    const file = join(root, "upper", path);
+    mkdirSync(dirname(file), { recursive: true });
+    if (content.target) symlinkSync(content.target, file);
+    else writeFileSync(file, content.hole ? "" : content);
+    if (content.hole) truncateSync(file, content.hole);
   }
   writeFileSync(disk, "");
   truncateSync(disk, 512 * MiB);

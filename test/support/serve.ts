@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -8,7 +7,7 @@ import { makeSnapshot, sha256File, smallLayout } from "./disks.js";
 import { currentHome, tempDir } from "./home.js";
 import { BIN, type RunOptions, start } from "./process.js";
 
-/** Runs `msbsnap serve` on a free port, in an empty folder, until the test ends. */
+/** Runs `msbsnap serve` on a free port, in an empty folder, until the test ends. A browser can use its `link` once. */
 export async function serve(flags: string[] = [], options: RunOptions = {}) {
   const { child, done } = start(process.execPath, [BIN, "serve", "--port", "0", ...flags], {
     cwd: tempDir(),
@@ -16,12 +15,14 @@ export async function serve(flags: string[] = [], options: RunOptions = {}) {
   });
   const stop = (signal: NodeJS.Signals = "SIGTERM") => (child.kill(signal), done);
   onTestFinished(async () => void (await stop()));
-  const [link] = await Promise.race([
-    once(createInterface(child.stdout), "line"),
-    done.then(({ stderr }) => Promise.reject(new Error(stderr))),
-  ]);
+  const lines: string[] = [];
+  for await (const line of createInterface(child.stdout)) if (lines.push(line) && /^(http|})/.test(line)) break;
+  child.stdout.resume();
+  if (lines.length === 0) throw new Error((await done).stderr);
+  const printed = lines.length > 1 ? JSON.parse(lines.join("")) : { url: lines[0] };
+  const link: string = printed.url;
   const { origin, hash } = new URL(link);
-  const token = options.env?.MSBSNAP_TOKEN ?? hash.replace("#token=", "");
+  const token = options.env?.MSBSNAP_TOKEN ?? printed.token ?? hash.replace("#token=", "");
 
   const send = (path: string, init: RequestInit = {}) =>
     fetch(`${origin}/api${path}`, { ...init, headers: { authorization: `Bearer ${token}`, ...init.headers } });

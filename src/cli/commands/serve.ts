@@ -9,6 +9,7 @@ const DEFAULT_PORT = 7437;
 interface Options {
   port: number;
   profile?: string;
+  remote?: string;
 }
 
 export function registerServe(program: Command): void {
@@ -19,7 +20,7 @@ export function registerServe(program: Command): void {
   })
     .option("--port <port>", "the port on 127.0.0.1; 0 takes any free one", portNumber, DEFAULT_PORT)
     .option("--profile <file>", "the profile that Workspaces are built on (default: msbsnap.json)")
-    .addHelpText("after", "\nThe token is MSBSNAP_TOKEN, or else a random one in the printed link.")
+    .addHelpText("after", "\nThe printed link signs a browser in once. For scripts, set MSBSNAP_TOKEN or use --json.")
     .action(serve);
 }
 
@@ -27,9 +28,11 @@ async function serve(options: Options): Promise<void> {
   const session = sessionFor(options);
   // A mistyped file should fail now, and not at the first build.
   if (options.profile !== undefined) await profileStatus(options.profile);
-  const { origin, token, close } = await (await import("../../web/server.js")).startServer(options);
-  // A browser sends the fragment to nobody.
-  const url = token ? `${origin}/#token=${token}` : `${origin}/`;
+  const onNewLink = (link: string): void => {
+    if (!session.json) session.note(`Signed in. To sign in again, open ${link}`);
+  };
+  const { startServer } = await import("../../web/server.js");
+  const { url, origin, token, close } = await startServer({ ...options, onNewLink });
   session.print({ url, origin, token }, [url]);
   if (!session.json)
     session.note(`Open that link${token ? "" : " and enter MSBSNAP_TOKEN"}. Ctrl-C stops the server and its builds.`);

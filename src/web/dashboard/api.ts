@@ -1,13 +1,22 @@
 import { type ErrorJson, type EventJson, EVENTS_TYPE, type ProgressJson, TOKEN_FORM } from "../contract.js";
-import { dropToken, token } from "./token.js";
+import { Observable } from "./observable.js";
+import { dropToken, setToken, token } from "./token.js";
+
+const REFUSED = "The server refused that token. A link works once, and each start of the server makes new ones.";
 
 export class ApiError extends Error {
   readonly code: string;
+  readonly field: ErrorJson["field"];
 
-  constructor({ code, message }: Pick<ErrorJson, "code" | "message">) {
+  constructor({ code, message, field }: Omit<ErrorJson, "hint">) {
     super(message);
     this.code = code;
+    this.field = field;
   }
+}
+
+export function hasCode(error: unknown, code: string): error is ApiError {
+  return error instanceof ApiError && error.code === code;
 }
 
 export interface Call {
@@ -16,6 +25,9 @@ export interface Call {
   readonly signal?: AbortSignal;
 }
 
+/** Why the last token did not work. */
+export const signInProblem = new Observable<Error | undefined>(undefined);
+
 function lostConnection(): never {
   throw new ApiError({
     code: "unreachable",
@@ -23,22 +35,40 @@ function lostConnection(): never {
   });
 }
 
-/** Waits for a token that the server takes, so that a restart of the server costs no unsaved edit. */
-async function send(path: string, call: Call, accept = "*/*"): Promise<Response> {
-  while (!token.value) await token.changed();
-  const [sent, { method, body, signal }] = [token.value, call];
+async function sendWith(bearer: string, path: string, call: Call, accept = "*/*"): Promise<Response> {
   // `fetch` would throw on some characters, where the server says that the token is wrong.
-  const headers = { Authorization: `Bearer ${TOKEN_FORM.exec(sent)?.[0] ?? ""}`, Accept: accept };
-  const response = await fetch(`/api${path}`, { method, signal, headers, body: JSON.stringify(body) }).catch(
+  const headers = { Authorization: `Bearer ${TOKEN_FORM.exec(bearer)?.[0] ?? ""}`, Accept: accept };
+  const response = await fetch(`/api${path}`, { ...call, headers, body: JSON.stringify(call.body) }).catch(
     lostConnection,
   );
   if (response.ok) return response;
-  if (response.status === 401) {
-    dropToken(sent);
-    return send(path, call, accept);
-  }
+  if (response.status === 401) throw new ApiError({ code: "unauthorized", message: REFUSED });
   const fallback = { error: { code: "internal", message: `The server answered with status ${response.status}.` } };
   throw new ApiError((await response.json().catch(() => fallback)).error);
+}
+
+/** Nothing is kept, and no page is shown, until the server has taken the token. */
+export async function signIn(offered: string): Promise<void> {
+  try {
+    setToken((await (await sendWith(offered, "/session", { method: "POST" })).json()).token);
+    signInProblem.set(undefined);
+  } catch (error) {
+    signInProblem.set(error as Error);
+  }
+}
+
+/** Waits for a token that the server takes, so that a restart of the server costs no unsaved edit. */
+async function send(path: string, call: Call, accept?: string): Promise<Response> {
+  while (!token.value) await token.changed();
+  const sent = token.value;
+  return sendWith(sent, path, call, accept).catch((error: unknown) => {
+    if (!hasCode(error, "unauthorized")) throw error;
+    if (sent === token.value) {
+      signInProblem.set(error);
+      dropToken();
+    }
+    return send(path, call, accept);
+  });
 }
 
 export async function request<Result>(path: string, call: Call = {}): Promise<Result> {

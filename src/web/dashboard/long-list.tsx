@@ -1,12 +1,19 @@
-import type { ComponentChildren, VNode } from "preact";
+import type { ComponentChildren, RefObject, VNode } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { navigate } from "./router.js";
+import { TabMemory } from "./tab-memory.js";
 
 export const ROW_HEIGHT = 36;
 const SPARE_ROWS = 8;
 
+const positions = new TabMemory<{ scrollTop: number; cursor: number }>("position");
+
 interface Props<Item> {
   label: string;
+  /** Names these very items in this order. A list opens where the last one of its `view` was left. */
+  view: string;
+  /** A text field from which the arrows and Enter work too. */
+  field?: RefObject<HTMLInputElement | null>;
   items: readonly Item[];
   /** The index of the item that is open, or -1. */
   selected?: number;
@@ -17,16 +24,23 @@ interface Props<Item> {
 }
 
 /** A list of links that draws only the rows in view. It is one stop for Tab; arrows move in it and Enter opens. */
-export function LongList<Item>({ label, items, selected = -1, inheritsFocus, hrefOf, children }: Props<Item>): VNode {
+export function LongList<Item>(props: Props<Item>): VNode {
+  return <Rows key={props.view} {...props} />;
+}
+
+function Rows<Item>(props: Props<Item>): VNode {
+  const { label, field, items, selected = -1, inheritsFocus, hrefOf, children } = props;
   const id = useId();
   const box = useRef<HTMLDivElement>(null);
-  const [view, setView] = useState({ top: 0, rows: 0 });
-  const [wanted, setCursor] = useState(0);
+  const [left] = useState(() => positions.get(props.view) ?? { scrollTop: 0, cursor: 0 });
+  const [{ scrollTop, rows }, setVisible] = useState({ scrollTop: left.scrollTop, rows: 0 });
+  const [wanted, setCursor] = useState(left.cursor);
   const cursor = Math.min(wanted, items.length - 1);
 
   const measure = (): void => {
-    const { scrollTop = 0, clientHeight = 0 } = box.current ?? {};
-    setView({ top: Math.floor(scrollTop / ROW_HEIGHT), rows: Math.ceil(clientHeight / ROW_HEIGHT) });
+    // A list that is hidden, as on a phone, has no position.
+    if (!box.current?.clientHeight) return;
+    setVisible({ scrollTop: box.current.scrollTop, rows: Math.ceil(box.current.clientHeight / ROW_HEIGHT) });
   };
   const moveTo = (target: number): void => {
     const index = Math.max(0, Math.min(target, items.length - 1));
@@ -39,35 +53,50 @@ export function LongList<Item>({ label, items, selected = -1, inheritsFocus, hre
 
   useLayoutEffect(() => {
     const observer = new ResizeObserver(measure);
+    box.current?.scrollTo(0, left.scrollTop);
     if (box.current) observer.observe(box.current);
     if (inheritsFocus && document.activeElement === document.body) box.current?.focus();
     measure();
     return () => observer.disconnect();
   }, []);
   useLayoutEffect(() => void (selected >= 0 && moveTo(selected)), [selected]);
+  useLayoutEffect(() => {
+    if (scrollTop || cursor > 0) positions.set(props.view, { scrollTop, cursor });
+    else positions.delete(props.view);
+  }, [scrollTop, cursor]);
 
   const onKeyDown = (event: KeyboardEvent): void => {
-    const page = Math.max(1, view.rows - 1);
+    const page = Math.max(1, rows - 1);
     const steps: Record<string, number> = {
       ArrowDown: 1,
       ArrowUp: -1,
       PageDown: page,
       PageUp: -page,
-      End: Infinity,
-      Home: -Infinity,
+      // In a text field these two move the caret.
+      ...(event.target === box.current && { End: Infinity, Home: -Infinity }),
     };
     const [step, item] = [steps[event.key], items[cursor]];
-    const href = event.key === "Enter" && item && hrefOf(item);
+    const href = event.key === "Enter" && !event.isComposing && item && hrefOf(item);
     if (step) moveTo(cursor + step);
     else if (href) navigate(href);
     else return;
     event.preventDefault();
   };
 
-  const first = Math.max(0, view.top - SPARE_ROWS);
+  useLayoutEffect(() => {
+    const input = field?.current;
+    input?.addEventListener("keydown", onKeyDown);
+    input?.setAttribute("aria-controls", id);
+    input?.setAttribute("aria-activedescendant", `${id}-${cursor}`);
+    return () => input?.removeEventListener("keydown", onKeyDown);
+  });
+
+  const top = Math.floor(scrollTop / ROW_HEIGHT);
+  const first = Math.max(0, top - SPARE_ROWS);
   return (
     <div
       ref={box}
+      id={id}
       class="long-list"
       role="listbox"
       tabIndex={0}
@@ -77,7 +106,7 @@ export function LongList<Item>({ label, items, selected = -1, inheritsFocus, hre
       onKeyDown={onKeyDown}
     >
       <div style={{ height: `${items.length * ROW_HEIGHT}px`, paddingTop: `${first * ROW_HEIGHT}px` }}>
-        {items.slice(first, view.top + view.rows + SPARE_ROWS).map((item, offset) => {
+        {items.slice(first, top + rows + SPARE_ROWS).map((item, offset) => {
           const index = first + offset;
           return (
             <div

@@ -1,52 +1,70 @@
 import { render, type VNode } from "preact";
-import { address, followLinks } from "./router.js";
-import { SignIn } from "./sign-in.js";
+import type { ServerJson } from "../contract.js";
+import { request } from "./api.js";
+import { useLoad } from "./load.js";
+import { address, followLinks, ignoreRepeatedClicks } from "./router.js";
+import { SignIn, signInFromLink } from "./sign-in.js";
 import { SnapshotsPage } from "./snapshots/page.js";
-import { findToken, token } from "./token.js";
+import { shareTokenBetweenTabs, token } from "./token.js";
 import { WorkspacePage } from "./workspaces/detail.js";
 import { EditPage, NewPage } from "./workspaces/editor.js";
 import { WorkspacesPage } from "./workspaces/list.js";
 import { WORKSPACES } from "./workspaces/state.js";
 
+const REMOTE = "/remote";
+
 function App(): VNode {
-  const url = address.use();
+  const { pathname } = address.use();
   const current = token.use();
-  const inWorkspaces = url.pathname.startsWith(WORKSPACES);
+  const server = useLoad(current ?? "", (signal) => request<ServerJson>("/server", { signal }));
+  const sections = {
+    "/": "Snapshots",
+    [WORKSPACES]: "Workspaces",
+    ...(server.data?.hasRemote && { [REMOTE]: "Remote" }),
+  };
+  const section = [WORKSPACES, REMOTE].find((start) => pathname.startsWith(start)) ?? "/";
+  const parts = pathname.slice(section.length).split("/").slice(1).map(decoded);
   return (
     <>
       <header class="top">
         <span class="brand">
           <img src="/icon.svg" alt="" width="22" height="22" />
-          msbsnap
+          <span class="optional">msbsnap</span>
         </span>
         <nav class="tabs" aria-label="Sections">
-          <a href="/" aria-current={inWorkspaces ? undefined : "page"}>
-            Snapshots
-          </a>
-          <a href={WORKSPACES} aria-current={inWorkspaces ? "page" : undefined}>
-            Workspaces
-          </a>
+          {Object.entries(sections).map(([href, label]) => (
+            <a key={href} href={href} aria-current={href === section ? "page" : undefined}>
+              {label}
+            </a>
+          ))}
         </nav>
       </header>
       {!current && <SignIn />}
       <div class="signed-in" hidden={!current}>
-        <Page url={url} />
+        <Page section={section} parts={parts} />
       </div>
     </>
   );
 }
 
-function Page({ url }: { url: URL }): VNode {
-  if (!url.pathname.startsWith(WORKSPACES)) {
-    const [, , reference, tab] = url.pathname.split("/");
-    return <SnapshotsPage reference={reference} tab={tab} path={url.searchParams.get("path") || "/"} />;
-  }
-  const [, id, action] = url.pathname.slice(WORKSPACES.length).split("/");
-  if (!id) return <WorkspacesPage />;
-  if (id === "new") return <NewPage />;
-  return action === "edit" ? <EditPage key={id} id={id} /> : <WorkspacePage key={id} id={id} />;
+function Page({ section, parts: [subject, view] }: { section: string; parts: string[] }): VNode {
+  if (section !== WORKSPACES) return <SnapshotsPage reference={subject} tab={view} />;
+  if (!subject) return <WorkspacesPage />;
+  if (subject === "new") return <NewPage />;
+  return view === "edit" ? <EditPage key={subject} id={subject} /> : <WorkspacePage key={subject} id={subject} />;
 }
 
-findToken();
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
 followLinks();
+ignoreRepeatedClicks();
+addEventListener("hashchange", signInFromLink);
+await signInFromLink();
+shareTokenBetweenTabs();
 render(<App />, document.body);

@@ -1,11 +1,14 @@
 // The small pieces that every page is made of.
-import ms from "ms";
 import type { ComponentChildren, VNode } from "preact";
-import { formatBytes, printable } from "../../cli/text.js";
+import { formatBytes, printable } from "../../text.js";
 import type { ProgressJson } from "../contract.js";
+import { ageText } from "./age.js";
 import type { Loaded } from "./load.js";
+import { Observable } from "./observable.js";
 
-type Tone = "good" | "warn" | "bad" | "busy" | "plain";
+const NAME_END_CHARACTERS = 10;
+
+export type Tone = "good" | "warn" | "bad" | "busy" | "plain";
 
 interface Parent {
   children?: ComponentChildren;
@@ -15,15 +18,43 @@ export function localTime(time: string): string {
   return new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 }
 
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A name that is too long loses its middle, since names in a series differ at the end. */
+export function Name({ text }: { text: string }): VNode {
+  const characters = [...text];
+  return (
+    <span class="name" title={text}>
+      <span>{characters.slice(0, -NAME_END_CHARACTERS).join("")}</span>
+      <span>{characters.slice(-NAME_END_CHARACTERS).join("")}</span>
+    </span>
+  );
+}
+
+/** A path that is too long loses its start. */
+export function Path({ path, type }: { path: string; type: string | null }): VNode {
+  return (
+    <span class="name path" title={printable(path)}>
+      <bdi>{printable(type === "directory" ? path.replace(/\/?$/, "/") : path)}</bdi>
+    </span>
+  );
+}
+
 export function Badge({ tone, children }: Parent & { tone: Tone }): VNode {
   return <span class={`badge ${tone}`}>{children}</span>;
 }
 
+/** So that "just now" does not stay on a page that is left open. */
+const minutes = new Observable(0);
+setInterval(() => minutes.set(minutes.value + 1), 60_000);
+
 export function Age({ time }: { time: string }): VNode {
-  const elapsed = Date.now() - Date.parse(time);
+  minutes.use();
   return (
     <time dateTime={time} title={localTime(time)}>
-      {elapsed < 60_000 ? "just now" : `${ms(elapsed)} ago`}
+      {ageText(Date.now() - Date.parse(time))}
     </time>
   );
 }
@@ -47,7 +78,7 @@ export function Problem({ error, children }: Parent & { error: { message: string
   );
 }
 
-export function Working({ label, progress }: { label: string; progress?: ProgressJson }): VNode {
+export function Working({ label, progress, children }: Parent & { label: string; progress?: ProgressJson }): VNode {
   return (
     <div class="working" role="status">
       <span>{label}…</span>
@@ -57,6 +88,7 @@ export function Working({ label, progress }: { label: string; progress?: Progres
           {formatBytes(progress.done)} of {formatBytes(progress.total)}
         </span>
       )}
+      {children}
     </div>
   );
 }
@@ -67,7 +99,7 @@ interface AwaitProps<Data> {
   children: (data: Data) => ComponentChildren;
 }
 
-/** What was loaded, or how that is going. When a reload fails, the old data stays under the error. */
+/** What was loaded, or how that is going. */
 export function Await<Data>({ loaded, label = "Loading", children }: AwaitProps<Data>): VNode {
   const { data, error, progress, reload } = loaded;
   return (
@@ -109,11 +141,20 @@ export function TextBlock({ label, text }: { label: string; text: string }): VNo
   );
 }
 
-export function SizeBar({ bytes, largest }: { bytes: number | null; largest: number }): VNode {
+interface SizeProps {
+  bytes: number | null;
+  /** The part of `bytes` that others hold too. It is drawn paler. */
+  shared?: number | null;
+  largest: number;
+}
+
+export function SizeBar({ bytes, shared, largest }: SizeProps): VNode {
+  const widthOf = (part: number): { width: string } => ({ width: `${(100 * part) / (largest || 1)}%` });
   return (
-    <span class="size">
+    <span class="size" title={shared ? `${formatBytes(shared)} of it is shared` : undefined}>
       <span class="bar" aria-hidden="true">
-        <span style={{ width: `${(100 * (bytes ?? 0)) / (largest || 1)}%` }} />
+        <span style={widthOf((bytes ?? 0) - (shared ?? 0))} />
+        <span class="shared" style={widthOf(shared ?? 0)} />
       </span>
       <span class="amount">{formatBytes(bytes)}</span>
     </span>

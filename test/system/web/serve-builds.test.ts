@@ -49,7 +49,7 @@ test("a build outlives its follower, and its log is followed, replayed, and kept
   });
   expect(await get("/workspaces/api/status")).toMatchObject({ fresh: true });
   expect(await get("/workspaces/api/instructions")).toEqual({
-    instructions: [{ directory: "/workspace/repos/api", text: "Run the tests." }],
+    instructions: [{ directory: "/workspace/repos/api", text: "Run the tests.", truncated: false }],
   });
   expect((await stop()).stderr).toMatch(/^Open that link.*\n$/);
   expect(await (await (await serve(["--profile", profile])).send("/workspaces/api/log")).text()).toContain("\nafter\n");
@@ -60,7 +60,7 @@ test("a failed build keeps the end of a long log, until another program builds t
   await build();
   await log();
   const replayed = await log();
-  expect(replayed).toMatch(/^\[…\]\n\d{999}\n/);
+  expect(replayed.length).toBeGreaterThanOrEqual(2 ** 20);
   expect(replayed).toContain("03000\nno such tool\n");
   expect(replayed.length).toBeLessThan(2.1 * 2 ** 20);
   expect(await get("/workspaces/api")).toMatchObject({
@@ -70,8 +70,17 @@ test("a failed build keeps the end of a long log, until another program builds t
 
   await Workspace.update("api", { name: "api", repos: (await Workspace.get("api")).repos, setupScript: "echo mended" });
   await ensure(profile, { workspace: "api" });
-  expect((await get("/workspaces/api")).build).toBeNull();
+  expect((await get("/workspaces/api")).build).toMatchObject({ state: "succeeded", current: true });
   expect(await log()).toContain("\nmended\n");
+});
+
+test("a build ends when another program removes its Workspace", async () => {
+  const step = gate();
+  await (await serveWorkspace(step.script)).build();
+  await until(step.reached);
+  expect(builders()).toHaveLength(1);
+  await Workspace.remove("api");
+  await until(() => builders().length === 0);
 });
 
 test.each([

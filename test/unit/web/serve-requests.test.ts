@@ -23,6 +23,9 @@ test("a route refuses what it does not take, and changes nothing", async () => {
     ["POST", "/workspaces/api/build?force=true"],
     ["POST", "/workspaces/api/build", { force: "yes" }],
     ["POST", "/workspaces/api/build", []],
+    ["GET", "/workspaces/api?log=yes"],
+    ["DELETE", "/snapshots/s?force=true"],
+    ["DELETE", "/snapshots/s", { descendants: true }],
     ["GET", "/snapshots?label=a"],
     ["GET", "/snapshots/s/diff?form=s"],
     ["GET", "/snapshots/s/files?dir=/etc"],
@@ -78,6 +81,9 @@ test("equal disks on different images differ, however they are compared", async 
   expect(await diffSnapshots(a, b)).toMatchObject(changes);
   expect(await cliJson(["diff", "a", "b"])).toMatchObject(changes);
   expect(await (await serve()).get("/snapshots/b/diff?from=a")).toMatchObject({ changes });
-  expect(await cli(["diff", "a", "b"])).toMatchObject({ stdout: expect.stringContaining("images differ"), stderr: "" });
+  expect(await cli(["diff", "a", "b"])).toMatchObject({
+    stdout: expect.stringContaining("images differ"),
+    stderr: expect.stringContaining("Only what the guest wrote"),
+  });
   expect(await diffSnapshots("a", "twin")).toEqual([]);
 });

@@ -4,7 +4,7 @@ import { request } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { describe, expect, test, vi } from "vitest";
-import { Snapshot, Workspace } from "../../../src/sdk/index.js";
+import { listFiles, Snapshot, Workspace } from "../../../src/sdk/index.js";
 import { diskOf, flipBit, makeSnapshot } from "../../support/disks.js";
 import { currentHome, fixture, tempDir } from "../../support/home.js";
 import { cli } from "../../support/process.js";
@@ -37,6 +37,19 @@ describe("the command", () => {
       stderr: "Open that link. Ctrl-C stops the server and its builds.\n",
     });
     await expect(verifying.text()).rejects.toThrow();
+  });
+
+  test("a link's token works until it is traded, once, for the lasting one, and then a new link is printed", async () => {
+    const { send, stop, token } = await serve();
+    const trades = await Promise.all([1, 2, 3].map(() => send("/session", { method: "POST" })));
+    expect(trades.map(({ status }) => status).toSorted()).toEqual([200, 401, 401]);
+    const lasting = (await trades.find(({ ok }) => ok).json()).token;
+    expect((await send("/snapshots")).status).toBe(401);
+    expect((await send("/snapshots", { headers: { authorization: `Bearer ${lasting}` } })).status).toBe(200);
+    const { stdout, stderr } = await stop();
+    expect(stderr).toMatch(/To sign in again, open http:\S+#token=[\w-]{43}\n$/);
+    expect(stderr).not.toContain(token);
+    expect(stdout + stderr).not.toContain(lasting);
   });
 
   test("takes MSBSNAP_TOKEN and never prints it", async () => {
@@ -177,7 +190,10 @@ describe("snapshots", () => {
       refusal(422, "snapshot_integrity"),
     );
 
+    expect((await call("DELETE", `/snapshots/${byName.broken.id}`)).body).toEqual({ removed: [byName.broken.id] });
+
     await makeSnapshot("twin", undefined, (builder) => builder.force());
+    expect(await call("DELETE", `/snapshots/${byName.twin.id}`)).toMatchObject(refusal(404, "snapshot_not_found"));
     expect(await call("GET", `/snapshots/${byName.twin.id}`)).toMatchObject(refusal(404, "snapshot_not_found"));
   });
 
@@ -190,13 +206,41 @@ describe("snapshots", () => {
     const { call } = await serve([], { cwd: folder });
     for (const ref of [outside, "./outside", "archive", `../../..${outside}`, "~"].map(encodeURIComponent)) {
       const calls = [
-        ...["", "/files", "/file?path=/a", "/diff?from=base"].map((route) => call("GET", `/snapshots/${ref}${route}`)),
+        ...["", "/files", "/space", "/folder", "/find?glob=a", "/file?path=/a", "/diff?from=base"].map((route) =>
+          call("GET", `/snapshots/${ref}${route}`),
+        ),
+        call("GET", `/snapshots/base/patch?path=/a&from=${ref}`),
+        call("DELETE", `/snapshots/${ref}`),
+        call("PUT", `/snapshots/${ref}/pin`),
+        call("PUT", `/snapshots/${ref}/name`, { name: "inside" }),
         call("GET", `/snapshots/base/diff?from=${ref}`),
         call("POST", `/snapshots/${ref}/verify`),
         call("POST", `/snapshots/${ref}/downloads`, { path: "/a" }),
       ];
       for (const answer of await Promise.all(calls)) expect(answer).toMatchObject(refusal(404, "snapshot_not_found"));
     }
+  });
+
+  test("a removal that would take a pinned, an unnamed or an uncertain snapshot takes none", async () => {
+    const base = await makeSnapshot("base");
+    const app = await makeSnapshot("app", undefined, (builder) => builder.parent(base));
+    const { call, get } = await serve();
+    const descendants = [(await get("/snapshots/app")).id];
+    expect(await call("DELETE", "/snapshots/base")).toMatchObject(refusal(409, "snapshot_has_children"));
+    expect(await call("PUT", "/snapshots/base/pin")).toMatchObject({ body: { pinned: true } });
+    expect(await call("DELETE", "/snapshots/base", { descendants })).toMatchObject(refusal(409, "snapshot_pinned"));
+    await call("DELETE", "/snapshots/base/pin");
+    expect(await call("PUT", "/snapshots/base/name", { name: "app" })).toMatchObject(
+      refusal(409, "snapshot_already_exists"),
+    );
+    cpSync(base.path, `${base.path}-copy`, { recursive: true });
+    expect(await call("DELETE", `/snapshots/${base.digest}`)).toMatchObject(refusal(400, "invalid_argument"));
+    expect(await Snapshot.list()).toHaveLength(3);
+
+    expect((await call("DELETE", "/snapshots/base", { descendants })).body.removed).toHaveLength(1);
+    expect((await Snapshot.get("app")).digest).toBe(app.digest);
+    expect((await call("DELETE", "/snapshots/base-copy", { descendants })).body.removed).toHaveLength(2);
+    expect(await Snapshot.list()).toEqual([]);
   });
 
   test("verify reports progress and then the result, or the damage", async () => {
@@ -251,6 +295,10 @@ describe("snapshots", () => {
 
     const offer = (path: string) => call("POST", "/snapshots/clean/downloads", { path });
     expect(await offer("/absent")).toMatchObject(refusal(404, "file_not_found"));
+    expect(await offer("/data")).toMatchObject(refusal(400, "invalid_argument"));
+    const whiteout = (await listFiles("clean")).find(({ type }) => type === "whiteout");
+    expect(await offer(whiteout.path)).toMatchObject(refusal(404, "file_not_found"));
+    expect((await get(`/snapshots/clean/files?path=${whiteout.path}`)).files).toMatchObject([{ type: "whiteout" }]);
     const { url } = (await offer("/root/hello.txt")).body;
     const download = await fetch(origin + url);
     expect(download.headers.get("content-disposition")).toBe("attachment; filename*=UTF-8''hello.txt");

@@ -1,133 +1,157 @@
-import { Fragment, type VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
-import { formatBytes, printable } from "../../../cli/text.js";
-import type { FileJson, SnapshotJson } from "../../contract.js";
-import { request, textOf } from "../api.js";
-import { useAction, useLoad } from "../load.js";
+import type { RefObject, VNode } from "preact";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { formatBytes, printable } from "../../../text.js";
+import type { FileJson, FoundJson, ListingJson, SnapshotJson } from "../../contract.js";
+import { Choice, SearchField } from "../controls.js";
+import { useContents } from "../load.js";
 import { LongList } from "../long-list.js";
-import { Await, Badge, Code, Empty, Facts, localTime, Problem, SizeBar, TextBlock } from "../parts.js";
-import { hrefOf } from "./names.js";
+import { Await, Badge, counted, Empty, Path, SizeBar, Working } from "../parts.js";
+import { param, setParam } from "../router.js";
+import { Crumbs } from "./crumbs.js";
+import { Download } from "./download.js";
+import { File } from "./file.js";
+import { baseName, pageOf, routeOf } from "./names.js";
 
-const PREVIEW_CHARACTERS = 100_000;
+/** A search reads every folder of the disk, so it waits for a pause in the typing. */
+const TYPING_PAUSE_MS = 250;
+const ORDERS = { "": "By name", size: "Largest first" };
 
-export function Files({ snapshot, path }: { snapshot: SnapshotJson; path: string }): VNode {
-  const href = hrefOf(snapshot, "files", path);
-  const loaded = useLoad(href, (signal) => request<{ files: FileJson[] }>(href, { signal }));
-  const names = path.split("/").filter(Boolean);
+interface Props {
+  snapshot: SnapshotJson;
+  field: RefObject<HTMLInputElement | null>;
+}
+
+export function Files({ snapshot }: { snapshot: SnapshotJson }): VNode {
+  const field = useRef<HTMLInputElement>(null);
+  const typed = param("find");
+  const [settled, setSettled] = useState(typed);
+  useEffect(() => {
+    const timer = setTimeout(setSettled, TYPING_PAUSE_MS, typed);
+    return () => clearTimeout(timer);
+  }, [typed]);
   return (
     <>
-      <nav class="crumbs" aria-label="Path">
-        <a href={hrefOf(snapshot, "files")}>All files</a>
-        {names.map((name, index) => (
-          <Fragment key={index}>
-            <span aria-hidden="true">/</span>
-            <a href={hrefOf(snapshot, "files", `/${names.slice(0, index + 1).join("/")}`)}>{printable(name)}</a>
-          </Fragment>
-        ))}
-      </nav>
+      <div class="toolbar">
+        <SearchField
+          label="Find a file by name"
+          field={field}
+          value={typed}
+          onChange={(text) => setParam("find", text)}
+        />
+        <Choice label="Order" options={ORDERS} value={param("sort")} onChange={(order) => setParam("sort", order)} />
+      </div>
+      {!typed.trim() ? (
+        <Place snapshot={snapshot} field={field} path={param("path") || "/"} />
+      ) : typed === settled ? (
+        <Found snapshot={snapshot} field={field} text={typed.trim()} />
+      ) : (
+        <Working label="Searching" />
+      )}
+    </>
+  );
+}
+
+function Place({ snapshot, field, path }: Props & { path: string }): VNode {
+  const loaded = useContents<ListingJson>(routeOf(snapshot, "files", { path }));
+  // A path may lead through a symlink.
+  const entry = loaded.data?.entry;
+  return (
+    <>
+      <div class="heading place" key={path}>
+        <Crumbs snapshot={snapshot} tab="files" path={entry?.path ?? path} />
+        {entry?.type === "file" && <Download snapshot={snapshot} path={entry.path} />}
+        {entry?.type === "directory" && <Download snapshot={snapshot} path={entry.path} folder />}
+      </div>
       <Await loaded={loaded} label="Reading the disk">
-        {({ files }) =>
-          files[0]?.path === path ? <File snapshot={snapshot} file={files[0]} /> : <Folder {...{ snapshot, files }} />
-        }
-      </Await>
-    </>
-  );
-}
-
-function Folder({ snapshot, files }: { snapshot: SnapshotJson; files: FileJson[] }): VNode {
-  const [bySize, setBySize] = useState(false);
-  const largestFirst = useMemo(() => files.toSorted((a, b) => b.sizeBytes - a.sizeBytes), [files]);
-  if (files.length === 0) {
-    return (
-      <Empty title="Nothing was written here">
-        <p>A snapshot holds what the guest wrote. Files that come from the image are not listed.</p>
-      </Empty>
-    );
-  }
-  return (
-    <>
-      <LongList
-        label="Files"
-        items={bySize ? largestFirst : files}
-        inheritsFocus
-        hrefOf={({ path, type }) => (type === "whiteout" ? undefined : hrefOf(snapshot, "files", path))}
-      >
-        {({ path, type, target, opaque, sizeBytes }) => (
-          <>
-            <span class={`name ${type}`}>
-              {printable(path.slice(path.lastIndexOf("/") + 1))}
-              {type === "directory" && "/"}
-              {target !== null && <span class="muted"> → {printable(target)}</span>}
-            </span>
-            {opaque && <Badge tone="plain">hides the image's files</Badge>}
-            {type === "whiteout" ? (
-              <Badge tone="plain">deleted from the image</Badge>
-            ) : (
-              <SizeBar bytes={sizeBytes} largest={largestFirst[0]?.sizeBytes ?? 0} />
-            )}
-          </>
-        )}
-      </LongList>
-      <div class="footer">
-        <span class="muted">What the guest wrote, without the image's files.</span>
-        <label class="choice">
-          <input type="checkbox" checked={bySize} onChange={() => setBySize(!bySize)} />
-          Largest first
-        </label>
-      </div>
-    </>
-  );
-}
-
-function File({ snapshot, file }: { snapshot: SnapshotJson; file: FileJson }): VNode {
-  return (
-    <div class="view">
-      <Facts
-        rows={[
-          ["Type", file.type === "file" ? `File, ${formatBytes(file.sizeBytes)}` : file.type],
-          ["Points to", file.target && <Code text={file.target} />],
-          ["Mode and owner", <Code text={`${file.mode.toString(8).padStart(4, "0")} ${file.uid}:${file.gid}`} />],
-          ["Modified", localTime(file.modifiedAt)],
-        ]}
-      />
-      {file.type === "file" && <Content snapshot={snapshot} path={file.path} />}
-    </div>
-  );
-}
-
-function Content({ snapshot, path }: { snapshot: SnapshotJson; path: string }): VNode {
-  const href = hrefOf(snapshot, "file", path);
-  const preview = useLoad(href, async (signal) => {
-    let start = "";
-    for await (const text of textOf(href, { signal })) if ((start += text).length > PREVIEW_CHARACTERS) break;
-    return start;
-  });
-  const action = useAction();
-  const download = async (): Promise<void> => {
-    const { url } = await request<{ url: string }>(hrefOf(snapshot, "downloads"), { method: "POST", body: { path } });
-    Object.assign(document.createElement("a"), { href: url, download: "" }).click();
-  };
-  return (
-    <>
-      <div class="heading">
-        <h2>Content</h2>
-        <button onClick={() => action.run(download)}>Download</button>
-      </div>
-      <Problem error={action.error} />
-      <Await loaded={preview}>
-        {(text) =>
-          text === "" || text.includes("\0") ? (
-            <p class="muted">{text ? "This is not a text file." : "This file is empty."}</p>
+        {({ entry, files }) =>
+          entry.type !== "directory" ? (
+            <File snapshot={snapshot} file={entry} />
+          ) : files.length === 0 ? (
+            <Empty title="Nothing was written here">
+              <p>A snapshot holds what the guest wrote. Files that come from the image are not listed.</p>
+            </Empty>
           ) : (
             <>
-              {text.length > PREVIEW_CHARACTERS && (
-                <p class="muted">Only the start is shown. Download it for the rest.</p>
-              )}
-              <TextBlock label="Content" text={text.slice(0, PREVIEW_CHARACTERS)} />
+              <FileList {...{ snapshot, field, files }} label="Files" view={path} nameOf={entryName} />
+              <p class="footer muted">What the guest wrote, without the image's files, by the space that it takes.</p>
             </>
           )
         }
       </Await>
     </>
+  );
+}
+
+function Found({ snapshot, field, text }: Props & { text: string }): VNode {
+  const glob = /[*?[]/.test(text) ? text : `*${text}*`;
+  const loaded = useContents<FoundJson>(routeOf(snapshot, "find", { glob }));
+  return (
+    <Await loaded={loaded} label="Searching">
+      {({ files, more }) =>
+        files.length === 0 ? (
+          <Empty title="No file has that name">
+            <p>
+              Type a part of a name, or a pattern such as <code>*.log</code>. The image's files are not searched.
+            </p>
+          </Empty>
+        ) : (
+          <>
+            <FileList {...{ snapshot, field, files }} label="Found" view={glob} nameOf={(file) => <Path {...file} />} />
+            <p class="footer muted" role="status">
+              {more
+                ? `The first ${counted(files.length, "result")}. Type more to see others.`
+                : counted(files.length, "result")}
+            </p>
+          </>
+        )
+      }
+    </Await>
+  );
+}
+
+function entryName({ path, type, target }: FileJson): VNode {
+  return (
+    <span class={`name entry ${type}`} title={baseName(path)}>
+      {baseName(path)}
+      {type === "directory" && "/"}
+      {target !== null && <span class="muted"> → {printable(target)}</span>}
+    </span>
+  );
+}
+
+interface ListProps extends Props {
+  label: string;
+  view: string;
+  files: readonly FileJson[];
+  nameOf: (file: FileJson) => VNode;
+}
+
+function FileList({ snapshot, field, label, view, files, nameOf }: ListProps): VNode {
+  const largestFirst = useMemo(() => files.toSorted((a, b) => b.allocatedBytes - a.allocatedBytes), [files]);
+  const order = param("sort");
+  return (
+    <LongList
+      label={label}
+      view={[label, snapshot.id, order, view].join()}
+      field={field}
+      items={order === "size" ? largestFirst : files}
+      inheritsFocus
+      hrefOf={({ path, type }) => (type === "whiteout" ? undefined : pageOf(snapshot, "files", { path }))}
+    >
+      {(file) => (
+        <>
+          {nameOf(file)}
+          {file.opaque && <Badge tone="plain">hides the image's files</Badge>}
+          {file.type === "file" && file.sizeBytes > file.allocatedBytes + 4096 && (
+            <Badge tone="plain">sparse, {formatBytes(file.sizeBytes)} long</Badge>
+          )}
+          {file.type === "whiteout" ? (
+            <Badge tone="plain">deleted from the image</Badge>
+          ) : (
+            <SizeBar bytes={file.allocatedBytes} largest={largestFirst[0]?.allocatedBytes ?? 0} />
+          )}
+        </>
+      )}
+    </LongList>
   );
 }

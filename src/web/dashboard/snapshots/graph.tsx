@@ -1,11 +1,14 @@
 import type { VNode } from "preact";
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { formatBytes } from "../../../cli/text.js";
+import { useMemo, useRef } from "preact/hooks";
+import { formatBytes } from "../../../text.js";
 import type { SnapshotJson } from "../../contract.js";
+import { SearchField } from "../controls.js";
 import { LongList, ROW_HEIGHT } from "../long-list.js";
-import { Age, Badge, Empty, SizeBar } from "../parts.js";
+import { Age, counted, Empty, Name, SizeBar } from "../parts.js";
+import { param, setParam } from "../router.js";
 import { layOut, type Placed } from "./layout.js";
-import { hrefOf, titleOf, conditionText } from "./names.js";
+import { Marks, snapshotMatcher } from "./marks.js";
+import { pageOf, titleOf } from "./names.js";
 
 const LANE_WIDTH = 16;
 
@@ -18,53 +21,50 @@ interface Props {
 }
 
 export function Graph({ snapshots, open, tab }: Props): VNode {
-  const [filter, setFilter] = useState("");
+  const filter = param("q");
+  const field = useRef<HTMLInputElement>(null);
   const graph = useMemo(() => layOut(snapshots), [snapshots]);
   const rows = useMemo(() => matching(graph, filter), [graph, filter]);
   const largest = snapshots.reduce((most, each) => Math.max(most, each.allocatedBytes ?? 0), 0);
-  const total = rows.reduce((sum, { node }) => sum + (node.allocatedBytes ?? 0), 0);
-
-  const input = useRef<HTMLInputElement>(null);
-  useEffect(() => {
-    const onKeyDown = (event: KeyboardEvent): void => {
-      if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
-      event.preventDefault();
-      input.current?.focus();
-    };
-    addEventListener("keydown", onKeyDown);
-    return () => removeEventListener("keydown", onKeyDown);
-  }, []);
+  const total = rows.reduce((sum, { node }) => sum + (node.countedBytes ?? node.allocatedBytes ?? 0), 0);
 
   return (
     <section class="pane graph" aria-label="Chains">
       <div class="toolbar">
-        <input
-          ref={input}
-          type="search"
-          aria-label="Filter snapshots"
-          aria-keyshortcuts="/"
-          placeholder="Filter snapshots"
+        <SearchField
+          label="Filter snapshots"
+          shortcut="/"
+          field={field}
           value={filter}
-          onInput={(event) => setFilter(event.currentTarget.value)}
+          onChange={(text) => setParam("q", text)}
         />
         <span class="muted" role="status">
-          {rows.length.toLocaleString("en")} {rows.length === 1 ? "snapshot" : "snapshots"} · {formatBytes(total)}
+          {counted(rows.length, "snapshot")} · {formatBytes(total)}
         </span>
       </div>
       {rows.length === 0 ? (
         <Empty title="Nothing matches">
-          <p>Every word has to be in the name, a label, the image or the digest.</p>
+          <p>
+            Every word has to be in the name, a badge, a label or the image, or start the digest. <code>key=value</code>{" "}
+            finds that very label.
+          </p>
         </Empty>
       ) : (
         <LongList
-          key={filter}
           label="Snapshots"
+          view={`snapshots ${filter}`}
+          field={field}
           items={rows}
           inheritsFocus
           selected={rows.findIndex(({ node }) => node === open)}
-          hrefOf={({ node }) => hrefOf(node, tab)}
+          hrefOf={({ node }) => pageOf(node, tab)}
         >
-          {(row) => <GraphRow row={row} largest={largest} />}
+          {(row) => (
+            <>
+              <Lines {...row} />
+              <SnapshotCells snapshot={row.node} largest={largest} />
+            </>
+          )}
         </LongList>
       )}
     </section>
@@ -73,27 +73,18 @@ export function Graph({ snapshots, open, tab }: Props): VNode {
 
 /** Matches are drawn without lines, since what lies between them is hidden. */
 function matching(graph: Row[], filter: string): Row[] {
-  const words = filter.toLowerCase().match(/\S+/g);
-  if (!words) return graph;
-  return graph.flatMap(({ node }) => {
-    const labels = node.labels.map((pair) => pair.join("="));
-    const text = [node.name, node.digest, node.imageRef, node.damage && conditionText(node), ...labels]
-      .join(" ")
-      .toLowerCase();
-    return words.every((word) => text.includes(word)) ? { node, lane: 0, joint: "root", hasChildren: false } : [];
-  });
+  if (!filter.trim()) return graph;
+  const matches = snapshotMatcher(filter);
+  return graph.flatMap(({ node }) => (matches(node) ? { node, lane: 0, joint: "root", hasChildren: false } : []));
 }
 
-function GraphRow({ row, largest }: { row: Row; largest: number }): VNode {
-  const { node } = row;
+function SnapshotCells({ snapshot, largest }: { snapshot: SnapshotJson; largest: number }): VNode {
   return (
     <>
-      <Lines {...row} />
-      <span class="name">{titleOf(node)}</span>
-      {node.damage && <Badge tone="bad">{conditionText(node)}</Badge>}
-      {node.parent && !node.parentId && <Badge tone="warn">parent missing</Badge>}
-      <span class="age">{node.digest && <Age time={node.createdAt} />}</span>
-      <SizeBar bytes={node.allocatedBytes} largest={largest} />
+      <Name text={titleOf(snapshot)} />
+      <Marks snapshot={snapshot} />
+      <span class="age">{snapshot.digest && <Age time={snapshot.createdAt} />}</span>
+      <SizeBar bytes={snapshot.allocatedBytes} shared={snapshot.sharedBytes} largest={largest} />
     </>
   );
 }

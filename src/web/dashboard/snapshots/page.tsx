@@ -1,31 +1,39 @@
 import type { VNode } from "preact";
+import { printable } from "../../../text.js";
 import type { SnapshotJson } from "../../contract.js";
-import { request } from "../api.js";
-import { useLoad, useReloadOnReturn } from "../load.js";
+import { matchesOf, oneOf } from "../../references.js";
+import { useLive } from "../load.js";
 import { Await, Empty, Problem } from "../parts.js";
-import { useTitle } from "../router.js";
+import { param, useTitle } from "../router.js";
+import { Actions } from "./actions.js";
 import { Changes } from "./changes.js";
+import { Descriptor } from "./descriptor.js";
 import { Files } from "./files.js";
 import { Graph } from "./graph.js";
-import { Descriptor } from "./descriptor.js";
-import { hrefOf, titleOf } from "./names.js";
-import { Verify } from "./verify.js";
+import { Marks } from "./marks.js";
+import { pageOf, titleOf } from "./names.js";
+import { Space } from "./space.js";
+import { verdictChanges } from "./verdicts.js";
+import { Verification } from "./verify.js";
 
-const TABS = { "": "Descriptor", files: "Files", changes: "Changes" };
+const TABS = [
+  { tab: "", label: "Descriptor", View: Descriptor },
+  { tab: "files", label: "Files", View: Files },
+  { tab: "space", label: "Space", View: Space },
+  { tab: "changes", label: "Changes", View: Changes },
+] as const;
 
-interface Props {
-  /** An id or a digest. */
+export function SnapshotsPage({
+  reference,
+  tab = "",
+}: {
   reference: string | undefined;
   tab: string | undefined;
-  path: string;
-}
-
-export function SnapshotsPage({ reference, tab = "", path }: Props): VNode {
-  const loaded = useLoad("", (signal) => request<{ snapshots: SnapshotJson[] }>("/snapshots", { signal }));
-  useReloadOnReturn(loaded);
-  const open = reference
-    ? loaded.data?.snapshots.find(({ id, digest }) => reference === id || reference === digest)
-    : undefined;
+}): VNode {
+  const loaded = useLive<{ snapshots: SnapshotJson[] }>("/snapshots");
+  verdictChanges.use();
+  const matches = matchesOf(loaded.data?.snapshots ?? [], reference ?? "");
+  const open = oneOf(matches);
   useTitle(open ? titleOf(open) : "Snapshots");
 
   return (
@@ -41,13 +49,13 @@ export function SnapshotsPage({ reference, tab = "", path }: Props): VNode {
             <div class={reference ? "panes open" : "panes"}>
               <Graph snapshots={snapshots} open={open} tab={tab} />
               <section class="pane detail" aria-label="Snapshot">
-                <a class="back" href="/">
+                <a class="back" href={pageOf(null)}>
                   ← All snapshots
                 </a>
                 {open ? (
-                  <Detail key={open.id} snapshot={open} all={snapshots} tab={tab} path={path} />
+                  <Detail key={open.id} snapshot={open} all={snapshots} tab={tab} reload={loaded.reload} />
                 ) : (
-                  <NoneOpen wanted={Boolean(reference)} />
+                  <NoneOpen reference={reference} matches={matches} />
                 )}
               </section>
             </div>
@@ -58,46 +66,69 @@ export function SnapshotsPage({ reference, tab = "", path }: Props): VNode {
   );
 }
 
-function NoneOpen({ wanted }: { wanted: boolean }): VNode {
-  return wanted ? (
-    <Empty title="This snapshot is not here">
-      <p>It may have been removed.</p>
+function NoneOpen({ reference, matches }: { reference: string | undefined; matches: SnapshotJson[] }): VNode {
+  if (!reference) {
+    return (
+      <Empty title="Choose a snapshot">
+        <p>See its descriptor, its files, what takes its space and what changed.</p>
+        <p>
+          <kbd>↑</kbd> <kbd>↓</kbd> move, <kbd>Enter</kbd> opens, <kbd>/</kbd> filters
+        </p>
+      </Empty>
+    );
+  }
+  return matches.length > 0 ? (
+    <Empty title={`Several snapshots match ${printable(reference)}`}>
+      {matches.map((match) => (
+        <a key={match.id} href={pageOf(match)}>
+          {printable(match.reference)}
+        </a>
+      ))}
     </Empty>
   ) : (
-    <Empty title="Choose a snapshot">
-      <p>See its descriptor, its files and what changed since its parent.</p>
-      <p>
-        <kbd>↑</kbd> <kbd>↓</kbd> move, <kbd>Enter</kbd> opens, <kbd>/</kbd> filters
-      </p>
+    <Empty title="This snapshot is not here">
+      <p>It may have been removed or renamed.</p>
     </Empty>
   );
 }
 
-function Detail(props: { snapshot: SnapshotJson; all: SnapshotJson[]; tab: string; path: string }): VNode {
-  const { snapshot, all, tab, path } = props;
-  const parent = all.find(({ id }) => id === snapshot.parentId);
+interface DetailProps {
+  snapshot: SnapshotJson;
+  all: SnapshotJson[];
+  tab: string;
+  reload: () => Promise<void>;
+}
+
+function Detail({ snapshot, all, tab, reload }: DetailProps): VNode {
+  const open = (!snapshot.damage && TABS.find((each) => each.tab === tab)) || TABS[0];
+  // Files and Space are two views of one folder.
+  const folder = { path: open.tab === "files" || open.tab === "space" ? param("path") : "" };
   return (
     <>
-      <Verify snapshot={snapshot}>
-        <h1>{titleOf(snapshot)}</h1>
-      </Verify>
-      <Problem error={snapshot.damage ? { message: snapshot.damage } : null} />
+      <div class="heading">
+        <div class="title">
+          <h1>{titleOf(snapshot)}</h1>
+          <Marks snapshot={snapshot} />
+        </div>
+        <Actions snapshot={snapshot} all={all} reload={reload} />
+      </div>
+      <div aria-live="polite">
+        {snapshot.damage ? <Problem error={{ message: snapshot.damage }} /> : <Verification snapshot={snapshot} />}
+      </div>
       {!snapshot.damage && (
         <nav class="tabs" aria-label="Views">
-          {Object.entries(TABS).map(([part, label]) => (
-            <a key={part} href={hrefOf(snapshot, part)} aria-current={part === tab ? "page" : undefined}>
-              {label}
+          {TABS.map((each) => (
+            <a
+              key={each.tab}
+              href={pageOf(snapshot, each.tab, each.tab === "files" || each.tab === "space" ? folder : {})}
+              aria-current={each === open ? "page" : undefined}
+            >
+              {each.label}
             </a>
           ))}
         </nav>
       )}
-      {tab === "files" && !snapshot.damage ? (
-        <Files key={path} snapshot={snapshot} path={path} />
-      ) : tab === "changes" && !snapshot.damage ? (
-        <Changes snapshot={snapshot} parent={parent} />
-      ) : (
-        <Descriptor snapshot={snapshot} parent={parent} />
-      )}
+      <open.View snapshot={snapshot} all={all} />
     </>
   );
 }

@@ -1,16 +1,17 @@
 import type { VNode } from "preact";
-import { printable } from "../../../cli/text.js";
+import { printable } from "../../../text.js";
 import type { WorkspaceJson } from "../../contract.js";
-import { request } from "../api.js";
-import { useLoad, useReloadOnReturn } from "../load.js";
+import { useAction, useLive } from "../load.js";
 import { Age, Await, Empty, Problem } from "../parts.js";
 import { useTitle } from "../router.js";
-import { isBuilding, StateBadge, statusOf, usePolling, versionOf, WORKSPACES } from "./state.js";
+import { BuildButton } from "./build-button.js";
+import { isDamaged, StateBadge, useWorkspacePolling, WORKSPACES } from "./state.js";
+
+const NAMED_REPOS = 2;
 
 export function WorkspacesPage(): VNode {
-  const loaded = useLoad("", (signal) => request<{ workspaces: WorkspaceJson[] }>("/workspaces", { signal }));
-  useReloadOnReturn(loaded);
-  usePolling(loaded, loaded.data?.workspaces.some(isBuilding) ?? false);
+  const loaded = useLive<{ workspaces: WorkspaceJson[] }>("/workspaces");
+  useWorkspacePolling(loaded, loaded.data?.workspaces ?? []);
   useTitle("Workspaces");
   return (
     <main class="page">
@@ -23,7 +24,7 @@ export function WorkspacesPage(): VNode {
       <Await loaded={loaded}>
         {({ workspaces }) =>
           workspaces.length > 0 ? (
-            <Table workspaces={workspaces} />
+            <Table workspaces={workspaces} reload={loaded.reload} />
           ) : (
             <Empty title="No Workspaces yet">
               <p>A Workspace is a recipe of repositories and a setup script. It is built once, and boots ready.</p>
@@ -35,38 +36,49 @@ export function WorkspacesPage(): VNode {
   );
 }
 
-function Table({ workspaces }: { workspaces: WorkspaceJson[] }): VNode {
-  const statuses = useLoad(workspaces.map(versionOf).join(), (signal) =>
-    Promise.all(workspaces.map((workspace) => statusOf(workspace, signal))),
-  );
-  useReloadOnReturn(statuses);
+function Table({ workspaces, reload }: { workspaces: WorkspaceJson[]; reload: () => Promise<void> }): VNode {
+  const action = useAction();
+  // A wrong profile is the same problem for every row.
+  const problems = new Set(workspaces.flatMap((each) => (each.error && !isDamaged(each) ? each.error.message : [])));
   return (
     <>
-      <Problem error={statuses.error && { message: `Freshness is unknown. ${statuses.error.message}` }} />
-      <table>
+      {[...problems].map((message) => (
+        <Problem key={message} error={{ message }} />
+      ))}
+      <table class="workspaces">
         <thead>
           <tr>
             <th>Name</th>
             <th class="optional">Repositories</th>
             <th>State</th>
-            <th>Built</th>
+            <th class="optional">Built</th>
+            <td />
           </tr>
         </thead>
         <tbody>
-          {workspaces.map((workspace, index) => (
+          {workspaces.map((workspace) => (
             <tr key={workspace.id}>
               <td>
                 <a href={`${WORKSPACES}/${workspace.id}`}>{workspace.name}</a>
               </td>
-              <td class="optional muted">{printable(workspace.repos.map(({ repo }) => repo).join(", "))}</td>
+              <td class="optional muted">{reposText(workspace)}</td>
               <td>
-                <StateBadge workspace={workspace} status={statuses.data?.[index]} />
+                <StateBadge workspace={workspace} />
               </td>
-              <td class="muted">{workspace.snapshot ? <Age time={workspace.snapshot.generatedAt} /> : "–"}</td>
+              <td class="optional muted">{workspace.snapshot ? <Age time={workspace.snapshot.generatedAt} /> : "–"}</td>
+              <td>
+                <BuildButton {...{ workspace, action, reload }} look="small" />
+              </td>
             </tr>
           ))}
         </tbody>
       </table>
+      <Problem error={action.error} />
     </>
   );
+}
+
+function reposText({ repos }: WorkspaceJson): string {
+  const named = repos.slice(0, NAMED_REPOS).map(({ checkoutPath }) => checkoutPath.replace("repos/", ""));
+  return printable(named.join(", ")) + (repos.length > NAMED_REPOS ? ` and ${repos.length - NAMED_REPOS} more` : "");
 }

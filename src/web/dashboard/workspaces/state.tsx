@@ -1,38 +1,35 @@
 import type { VNode } from "preact";
-import { useEffect } from "preact/hooks";
-import type { StatusJson, WorkspaceJson } from "../../contract.js";
-import { request } from "../api.js";
-import type { Loaded } from "../load.js";
+import type { RepoJson, WorkspaceJson } from "../../contract.js";
+import { type Loaded, usePolling } from "../load.js";
 import { Badge } from "../parts.js";
 
 export const WORKSPACES = "/system/workspaces";
-const POLL_MS = 2000;
+const BUILDING_POLL_MS = 700;
+const IDLE_POLL_MS = 4000;
 
 export function isBuilding({ build }: WorkspaceJson): boolean {
   return build?.state === "running";
 }
 
-/** Changes whenever freshness may have. */
-export function versionOf({ id, revision, snapshot, build }: WorkspaceJson): string {
-  return [id, revision, snapshot?.id, build?.finishedAt].join();
+export function isDamaged({ error }: WorkspaceJson): boolean {
+  return error?.code === "snapshot_integrity";
 }
 
-export function statusOf({ id }: WorkspaceJson, signal: AbortSignal): Promise<StatusJson> {
-  return request(`/workspaces/${id}/status`, { signal });
+/** Asking again and again holds no connection, of which a browser has only six for all its tabs. */
+export function useWorkspacePolling(loaded: Loaded<unknown>, workspaces: readonly WorkspaceJson[]): void {
+  usePolling(loaded, workspaces.some(isBuilding) ? BUILDING_POLL_MS : IDLE_POLL_MS);
 }
 
-/** Loads again a while after each answer, for as long as `active` holds. */
-export function usePolling({ data, reload }: Loaded<unknown>, active: boolean): void {
-  useEffect(() => {
-    const timer = active ? setTimeout(reload, POLL_MS) : undefined;
-    return () => clearTimeout(timer);
-  }, [data, active]);
+export function repoText({ provider, repo, ref }: RepoJson): string {
+  return `${provider === "git" ? "" : `${provider}:`}${repo}${ref ? `#${ref}` : ""}`;
 }
 
-export function StateBadge({ workspace, status }: { workspace: WorkspaceJson; status?: StatusJson }): VNode | null {
+export function StateBadge({ workspace }: { workspace: WorkspaceJson }): VNode {
+  const { build, status, snapshot } = workspace;
   if (isBuilding(workspace)) return <Badge tone="busy">Building</Badge>;
-  if (workspace.build?.state === "failed") return <Badge tone="bad">Build failed</Badge>;
-  if (status?.fresh) return <Badge tone="good">Fresh</Badge>;
-  if (!workspace.snapshot) return <Badge tone="plain">Not built</Badge>;
-  return status ? <Badge tone="warn">Stale</Badge> : null;
+  if (build?.current && build.state === "failed") return <Badge tone="bad">Build failed</Badge>;
+  if (isDamaged(workspace)) return <Badge tone="bad">Snapshot damaged</Badge>;
+  if (!snapshot) return <Badge tone="plain">Not built</Badge>;
+  if (!status) return <Badge tone="warn">Unknown</Badge>;
+  return status.fresh ? <Badge tone="good">Fresh</Badge> : <Badge tone="warn">Stale</Badge>;
 }
