@@ -79,14 +79,14 @@ function listedSnapshots(received: ReceivedArchive, inventory: Inventory): Archi
     const named = descriptor?.generation === "0.7" ? descriptor.digest === digest : true;
     if (!descriptor || !named || ![descriptor.id, descriptor.digest].includes(id))
       throw damagedArchive(`${descriptorAt} is not the snapshot that its inventory names`);
-    const files = filesOf(descriptor).map((file): ArchivedFile => {
+    const files = filesOf(descriptor).map((file, index): ArchivedFile => {
       const paths = delta
         ? [deltaPath(delta, descriptor, file)]
         : [payloadPath(descriptor, file), convertedPath(descriptor)];
       const entry = paths.map((path) => entries.get(path)).find(Boolean);
       if (!entry) throw damagedArchive(`it has no disk for ${id}`);
       const { path } = entry;
-      if (!entry.kind.startsWith("owned-") && !isDeepStrictEqual(entry.integrity, file.integrity))
+      if (index < descriptor.layers.length && !isDeepStrictEqual(entry.integrity, file.integrity))
         throw damagedArchive(`its inventory and descriptor disagree on the hash of ${path}`);
       return { file, member: members.get(path) ?? null, transport: transports.get(path) ?? "unrecorded" };
     });

@@ -29,8 +29,10 @@ export function checkContent({ file, transport }: ArchivedFile, member: Received
 export class AlteredBaseError extends SnapshotIntegrityError {}
 
 /** The delta's own bytes have passed their check by now, so a wrong result is the base's fault. */
-export function checkRebuilt(delta: DeltaHeader, { member, transport }: ArchivedFile): void {
+export function checkRebuilt(delta: DeltaHeader, { file, member, transport }: ArchivedFile): void {
   if (member && member.root === delta.roots[deltaIdOf(member.path)]) return;
+  // A volume's disk that is not written is hashed only as its descriptor records it.
+  if (member?.root === null && member.sha === file.integrity?.digest) return;
   if (transport !== "matches") throw damagedArchive("it is a delta, and a delta cannot be repacked");
   throw new AlteredBaseError(
     `The delta does not give the disk that was saved: its base ${delta.base} has been altered here`,

@@ -198,7 +198,7 @@ class Receiver {
     const file = isRepeat ? null : await plan.destination(kind, member, descriptor, layer);
     const wantsRoot = file !== null || !layer || layer.integrity?.algorithm === MERKLE;
     // What is written needs its usual root, and is then checked from the file.
-    const domain = file === null && layer?.integrity?.algorithm === VOLUME_MERKLE && !base ? VOLUME_MERKLE : undefined;
+    const domain = file === null && layer?.integrity?.algorithm === VOLUME_MERKLE ? VOLUME_MERKLE : undefined;
     const hash = base !== null || (isWhole && plan.hashes !== "none" && (wantsRoot || domain !== undefined));
     const wantsSha = plan.hashes === "all" && (isWhole || base !== null);
     const algorithm = isImage ? "sha256" : shaAlgorithmOf(wantsSha ? layer?.integrity : null);

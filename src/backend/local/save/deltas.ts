@@ -34,7 +34,9 @@ export async function asDelta(whole: ArchivePlan, opened: OpenSnapshot, options:
     roots[deltaIdOf(path)] = root;
     bytes += totalLength(map);
     if (copies) members.push({ path: copiesPathBeside(path), kind: "delta-copies", owner: null, content: copies });
-    members.push({ ...member, path, kind: "file-delta", map });
+    // As in a whole archive, the inventory repeats only a layer's hash.
+    const file = member.kind === "file-payload" ? member.file : { ...member.file, integrity: null };
+    members.push({ ...member, path, kind: "file-delta", file, map });
   }
   for (const content of whole.imageFiles.values()) bytes += "pieces" in content ? totalLength(content.pieces) : 0;
 
