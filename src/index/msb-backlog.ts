@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as v from "valibot";
+import { hasCode } from "../errors.js";
 import { visibleIn } from "../os/folder.js";
 import { type Lock, tryLock } from "../os/lock.js";
 import { replaceFile } from "../os/staging.js";
@@ -60,8 +61,11 @@ export function readMark(home: Home): Mark | null {
   return read(MarkSchema, markPath(home));
 }
 
+/** A full disk is no failure: the next change only has more to do. */
 export function writeMark(home: Home, mark: Mark): Promise<void> {
-  return replaceFile(markPath(home), `${JSON.stringify({ version: VERSION, ...mark })}\n`);
+  return replaceFile(markPath(home), `${JSON.stringify({ version: VERSION, ...mark })}\n`).catch((error: unknown) => {
+    if (!hasCode(error, "ENOSPC", "EDQUOT")) throw error;
+  });
 }
 
 /** Has the next change bring the whole table in step. */

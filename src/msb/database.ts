@@ -2,7 +2,6 @@
 // database open in the `microsandbox` package's SQLite, and POSIX locks belong to the process: a second SQLite would reset
 // its shared memory, and closing any descriptor would drop its locks. A copy also leaves the files exactly as they were.
 import { accessSync, closeSync, constants, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { type Database, openDatabase } from "../os/sqlite.js";
 import { stampOf, statOf } from "../os/stamp.js";
@@ -30,10 +29,9 @@ export function databaseStamp(home: Home): string {
   return stampOf(statOf(databasePath(home))) + stampOf(statOf(`${databasePath(home)}-wal`));
 }
 
-/** Whether no other SQLite can have the database open in this process. Only the CLI knows all that it has loaded. */
+/** Whether no other SQLite can have the database open in this process. The CLI never loads the package. */
 export function isOnlySqlite(): boolean {
-  if (typeof IS_CLI === "undefined") return false;
-  return !Object.keys(createRequire(import.meta.filename).cache).some((path) => /microsandbox[^/]*\.node$/.test(path));
+  return typeof IS_CLI !== "undefined";
 }
 
 /** Null if msb has never run in this home. */

@@ -11,6 +11,14 @@ import { UnsupportedError } from "../../errors.js";
 import { statOf } from "../../os/stamp.js";
 import type { Entry, Row } from "./table.js";
 
+/** A snapshot's folder that may come, go or change. */
+export interface Change {
+  readonly path: string;
+  /** For one that arrives: where it is until then, and its name in a group if it has yet to be given that. */
+  readonly from?: string;
+  readonly member?: string | null;
+}
+
 /** One folder as the table should have it, with the image that it needs. */
 export interface Reading {
   readonly entry: Entry;
@@ -21,7 +29,7 @@ export interface Reading {
  * The entry for `path`, of the snapshot that is at `from` now. Null where the row is best left as it is: for a damaged
  * or a newer snapshot, and for the kinds that only msb makes.
  */
-export function readEntry(path: string, from = path): Reading | null {
+export function readEntry({ path, from = path, member }: Change): Reading | null {
   const artifact = readArtifact(from);
   const real = realPath(path);
   if (!artifact) return { entry: { paths: [path, real], rows: null }, image: null };
@@ -37,7 +45,7 @@ export function readEntry(path: string, from = path): Reading | null {
       ...commonColumns(in07),
       snapshot_id: in07.id,
       descriptor_digest: in07.digest,
-      name: (isMember && memberName(from)) || basename(real),
+      name: (isMember && (member ?? memberName(from))) || basename(real),
       group_name: isMember ? basename(dirname(real)) : null,
       group_path: isMember ? dirname(real) : null,
       artifact_path: real,

@@ -42,8 +42,10 @@ export interface Unwritten {
   readonly detail?: string;
 }
 
+export type Outcome = Written | Unwritten;
+
 /** Never waits, and never throws. Only for a process in which no other SQLite can have the database open. */
-export function writeTable(request: Request): Written | Unwritten {
+export function writeTable(request: Request): Outcome {
   let database: Database | undefined;
   try {
     database = openDatabase(request.database, { timeout: 0, fileMustExist: true });

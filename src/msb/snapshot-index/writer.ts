@@ -6,9 +6,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { tryLock } from "../../os/lock.js";
 import { isOnlySqlite } from "../database.js";
-import { type Request, type Unwritten, writeTable, type Written } from "./table.js";
-
-type Outcome = Written | Unwritten;
+import { type Outcome, type Request, writeTable } from "./table.js";
 
 const LONGEST_PAUSE_MS = 100;
 const IDLE_MS = 5000;

@@ -113,13 +113,15 @@ describe("an archive's image", () => {
     symlinkSync(elsewhere, join(currentHome(), "cache/layers"));
     expect(statSync(elsewhere).dev).not.toBe(statSync(currentHome()).dev);
     expect((await checkSnapshot(await Snapshot.load(archive))).missing).toEqual([]);
-    expect(readdirSync(elsewhere)).toHaveLength(2);
+    expect(readdirSync(elsewhere).filter((name) => name.endsWith(".erofs"))).toHaveLength(2);
   });
 
   it("is not saved when its configuration does not have the pinned digest", async () => {
     const snapshot = await snapshotOnImage();
-    const metadata = firstIn(currentHome(), "cache/manifests", ".json");
-    writeFileSync(metadata, readFileSync(metadata, "utf8").replaceAll("/bin/sh", "/bin/xx"));
+    const folder = join(currentHome(), "cache/manifests");
+    // Under its tag, and under its digest.
+    for (const metadata of readdirSync(folder).flatMap((name) => (name.endsWith(".json") ? join(folder, name) : [])))
+      writeFileSync(metadata, readFileSync(metadata, "utf8").replaceAll("/bin/sh", "/bin/xx"));
     await expect(saved(snapshot, "out.tar", { withImage: true })).rejects.toMatchObject({ code: "image_not_found" });
   });
 

@@ -29,7 +29,7 @@ export async function indexProblems(home: Home, snapshots: readonly StoredSnapsh
       return { kind: "index", subject, problem: `msb still lists ${subject}, which is gone`, fix: REINDEX };
     });
   await paced(snapshots, ({ path: subject }) => {
-    const { paths = [], rows: wanted } = readEntry(subject)?.entry ?? {};
+    const { paths = [], rows: wanted } = readEntry({ path: subject })?.entry ?? {};
     if (!wanted) return;
     // The table of 0.6 has one row for all copies, and 0.7 keeps the digest that it found in that table.
     const isListed =
