@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import {
+  copyFileSync,
   existsSync,
   mkdirSync,
   readdirSync,
@@ -62,7 +63,9 @@ async function expectWholeImage() {
 async function archiveWithImage(version: MsbVersion) {
   await loadTinyImage("tiny", version);
   const archive = join(tempDir(), "base.tar");
-  await (await Snapshot.builder("base").fromDisk(disk(), IMAGE).recordIntegrity().create()).saveTo(archive, { withImage: true });
+  await (
+    await Snapshot.builder("base").fromDisk(disk(), IMAGE).recordIntegrity().create()
+  ).saveTo(archive, { withImage: true });
   return archive;
 }
 
@@ -236,9 +239,11 @@ describe.each<MsbVersion>(["0.6.18", "0.7.2"])("beside msb %s", (version) => {
 it("says so when an image cannot be kept under its digest", async () => {
   await loadTinyImage();
   const folder = join(currentHome(), "cache/manifests");
+  const file = join(currentHome(), "disk");
+  copyFileSync(disk(), file);
   await must("chown", ["-R", `${USER}:${USER}`, currentHome()]);
   await must("chmod", ["555", folder]);
-  const made = await asUser(creating("base"));
+  const made = await asUser(["create", "base", "--from-disk", file, "--image", IMAGE, "--exact"]);
   expect(made).toMatchObject({ status: 0, stderr: expect.stringContaining("may be lost if its tag moves") });
   expect(names()).toEqual(["base"]);
 });
