@@ -7,9 +7,18 @@ import { ExtractWorker } from "./guestfs/extract/worker.js";
 import { BatchWorker } from "./pipeline/batch-worker.js";
 import { ShaWorker } from "./pipeline/sha-worker.js";
 import { type ActorClass, actorHost } from "./pool/actor.js";
+import { PackWorker } from "./remote/packs/worker.js";
 
 const port = parentPort as MessagePort;
-const classes: ActorClass[] = [BatchWorker, ShaWorker, ReadWorker, WriteWorker, TransportWorker, ExtractWorker];
+const classes: ActorClass[] = [
+  BatchWorker,
+  ShaWorker,
+  ReadWorker,
+  WriteWorker,
+  TransportWorker,
+  ExtractWorker,
+  PackWorker,
+];
 const classOf = (role: string): ActorClass => classes.find((Class) => Class.role === role) as ActorClass;
 
 port.on(

@@ -26,7 +26,6 @@ export interface ArchivedSnapshot {
   readonly name: string | null;
   /** In the order of `filesOf`. */
   readonly files: readonly ArchivedFile[];
-  readonly layers: readonly ArchivedFile[];
 }
 
 export interface Contents {
@@ -94,7 +93,6 @@ function listedSnapshots(received: ReceivedArchive, inventory: Inventory): Archi
       descriptor: withLabels(received, descriptorAt, descriptor),
       name: inventory.names.get(id) ?? null,
       files,
-      layers: files,
     };
   });
 }
@@ -154,7 +152,7 @@ function folderSnapshots(received: ReceivedArchive): ArchivedSnapshot[] {
     const unnamed = namedForDigest || [".", descriptor.id].includes(folder);
     const name = beside(received, descriptorAt, MEMBER_NAME_FILE, parseMemberName) ?? (unnamed ? null : folder);
     // An origin file is passed over: nothing proves it, and it could claim another snapshot's digest.
-    return { descriptor: withLabels(received, descriptorAt, descriptor), name, files, layers: files };
+    return { descriptor: withLabels(received, descriptorAt, descriptor), name, files };
   });
 }
 

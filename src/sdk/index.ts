@@ -35,7 +35,8 @@ export type {
   StageKind,
   StatusOptions,
 } from "../profile/types.js";
-export type { PullOptions, PushOptions, PushResult } from "../remote/types.js";
+export type { OnRemote, PullOptions, PushOptions, PushResult } from "../remote/types.js";
+export type { RemoteSnapshot, RemoteUsage } from "../backend/local/remote/types.js";
 export { UnrecordedError } from "../artifact/errors.js";
 export { PruneIncompleteError } from "../backend/local/prune/errors.js";
 export type { PruneDecision, PruneOptions } from "../backend/local/prune/types.js";
@@ -102,7 +103,18 @@ export {
   readBuildLog,
   StateError,
 } from "./profiles.js";
-export { LeaseLostError, pull, push, RemoteError } from "./remotes.js";
+export {
+  LeaseLostError,
+  listRemote,
+  pull,
+  pullAll,
+  pullSnapshots,
+  push,
+  pushSnapshots,
+  RemoteError,
+  remoteUsage,
+  type TransferOutcome,
+} from "./remotes.js";
 export {
   type AgentInstructions,
   type Checkout,

@@ -9,6 +9,7 @@ import type { PruneDecision, PruneOptions } from "../backend/local/prune/types.j
 import { threading } from "../pool/threading.js";
 import { explained, MsbsnapError } from "../errors.js";
 import type { Home } from "../msb/home.js";
+import type { OnRemote } from "../remote/types.js";
 import { checkArgument, checkOptions, type OptionKinds } from "./options.js";
 import { type SnapshotRef, withHome, withLocalTarget, withTarget } from "./target.js";
 
@@ -19,8 +20,14 @@ export type StoreCheck =
   | { readonly snapshot: SnapshotRecord; readonly report: CheckReport }
   | { readonly snapshot: SnapshotRecord; readonly error: MsbsnapError };
 
-const CHECK_OPTIONS: OptionKinds<CheckOptions> = { expect: "text", maxWindowLog: "number", strict: "flag" };
-const PRUNE_OPTIONS: OptionKinds<PruneOptions> = {
+const CHECK_OPTIONS: OptionKinds<CheckOptions & OnRemote> = {
+  expect: "text",
+  maxWindowLog: "number",
+  strict: "flag",
+  remote: "text",
+};
+const PRUNE_OPTIONS: OptionKinds<PruneOptions & OnRemote> = {
+  remote: "text",
   keepLast: "number",
   keepWithinMs: "number",
   maxBytes: "number",
@@ -33,9 +40,15 @@ const PRUNE_OPTIONS: OptionKinds<PruneOptions> = {
 };
 
 /** Checks a snapshot or an archive, writing nothing. Rejects with `SnapshotIntegrityError` for damage. */
-export function checkSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<CheckReport> {
+export function checkSnapshot(subject: Subject, opts: CheckOptions & OnRemote = {}): Promise<CheckReport> {
   return owningStream(subject, () => {
     checkOptions(opts, CHECK_OPTIONS);
+    const { remote } = opts;
+    if (remote !== undefined) {
+      return withHome("verify", async (home) =>
+        (await import("../backend/local/remote/verify.js")).checkOnRemote(home, remote, referenceOf(subject), opts),
+      );
+    }
     return withSubject("verify", subject, async (home, target) =>
       (await operations.verify()).check(home, target, opts),
     );
@@ -43,8 +56,12 @@ export function checkSnapshot(subject: Subject, opts: CheckOptions = {}): Promis
 }
 
 /** Checks every snapshot in the home, one after another, writing nothing. Damage is a result here, not a rejection. */
-export async function* checkStore(opts: CheckOptions = {}): AsyncGenerator<StoreCheck> {
+export async function* checkStore(opts: CheckOptions & OnRemote = {}): AsyncGenerator<StoreCheck> {
   checkOptions(opts, CHECK_OPTIONS);
+  if (opts.remote !== undefined) {
+    const { checkRemote } = await import("../backend/local/remote/verify.js");
+    return yield* checkRemote(await withHome("verify", async (home) => home), opts.remote, opts);
+  }
   const checks = await withHome("verify", async (home) => (await operations.verify()).storeChecks(home, opts));
   for (const { snapshot, check } of checks) {
     try {
@@ -59,11 +76,17 @@ export async function* checkStore(opts: CheckOptions = {}): AsyncGenerator<Store
 }
 
 /** Describes a snapshot, even a damaged one, or the snapshot in an archive. */
-export function inspectSnapshot(subject: Subject, opts: CheckOptions = {}): Promise<SnapshotRecord> {
+export function inspectSnapshot(subject: Subject, opts: CheckOptions & OnRemote = {}): Promise<SnapshotRecord> {
   const locally = (): Promise<SnapshotRecord> =>
     withSubject("inspect", subject, async (home, target) => (await operations.verify()).inspect(home, target, opts));
   return owningStream(subject, () => {
     checkOptions(opts, CHECK_OPTIONS);
+    const { remote } = opts;
+    if (remote !== undefined) {
+      return withHome("inspect", async (home) =>
+        (await import("../backend/local/remote/list.js")).inspectRemote(home, remote, referenceOf(subject), opts),
+      );
+    }
     if (isStream(subject)) return locally();
     return withTarget(subject, (backend, target) => (backend.kind === "local" ? locally() : backend.open(target)));
   });
@@ -86,14 +109,16 @@ export function snapshotTree(snapshot?: SnapshotRef): Promise<TreeNode[]> {
 }
 
 /** Removes the snapshots that no rule keeps, and gives the reason for each one's fate. */
-export function pruneSnapshots(opts: PruneOptions): Promise<PruneDecision[]> {
+export function pruneSnapshots(opts: PruneOptions & OnRemote): Promise<PruneDecision[]> {
   return withHome("prune", async (home) => {
     checkOptions(opts, PRUNE_OPTIONS);
     const [{ prune }, { profileRetention }] = await Promise.all([
       import("../backend/local/prune/prune.js"),
       import("../profile/cache/retention.js"),
     ]);
-    return prune(home, opts, (snapshots) => profileRetention(home, snapshots));
+    const retention: Parameters<typeof prune>[2] = (snapshots) => profileRetention(home, snapshots);
+    if (opts.remote === undefined) return prune(home, opts, retention);
+    return (await import("../backend/local/remote/prune.js")).pruneRemote(home, opts.remote, opts, retention);
   });
 }
 
@@ -110,6 +135,11 @@ function withSubject<Result>(
   return isStream(subject)
     ? withHome(operation, (home) => work(home, subject))
     : withLocalTarget(operation, subject, work);
+}
+
+function referenceOf(subject: Subject): string {
+  checkArgument("The snapshot's name on the remote", subject, "text");
+  return subject as string;
 }
 
 function isStream(subject: Subject): subject is AsyncIterable<Uint8Array> {

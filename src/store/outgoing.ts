@@ -94,11 +94,6 @@ export interface ScannedBase {
   readonly data: readonly Extent[];
 }
 
-/** For what knows of one disk only. */
-export function onlyFile({ files }: OutgoingSnapshot): OutgoingFile {
-  return files[0] as OutgoingFile;
-}
-
 /** Reads a disk to learn which blocks an archive needs. With `hash`, also checks and gives its Merkle root. */
 export async function scanBlocks(
   { disk, expected, title }: OutgoingFile,

@@ -8,6 +8,7 @@ import { formatBytes, table } from "../text.js";
 
 interface Options {
   verify?: boolean;
+  remote?: string;
   maxWindowLog?: number;
 }
 
@@ -15,16 +16,23 @@ export function registerInspect(program: Command): void {
   defineCommand(program, {
     usage: "inspect <ref|archive>",
     summary: "Describe a snapshot, or the one in an archive",
-    examples: ["inspect base", "inspect base.tar.zst --json", "inspect sha256:7224454604fb --verify"],
+    examples: [
+      "inspect base",
+      "inspect base.tar.zst --json",
+      "inspect sha256:7224454604fb --verify",
+      "inspect base --remote /mnt/backup/snapshots",
+    ],
   })
     .option("--verify", "also check the disk against its recorded hash")
+    .option("--remote <remote>", "look on this remote in place of the home")
     .addOption(windowOption())
     .action(inspect);
 }
 
 async function inspect(reference: string, options: Options): Promise<void> {
   const session = sessionFor(options);
-  const [subject, settings] = [pathOrStdin(reference), { ...session, maxWindowLog: options.maxWindowLog }];
+  const { maxWindowLog, remote } = options;
+  const [subject, settings] = [pathOrStdin(reference), { ...session, maxWindowLog, remote }];
   const report = options.verify ? await checkSnapshot(subject, settings) : undefined;
   const record = report?.snapshot ?? (await inspectSnapshot(subject, settings));
   const rows = [

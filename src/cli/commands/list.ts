@@ -1,5 +1,5 @@
-import type { Command } from "commander";
-import { inspectFolder, type Labels, Snapshot, type SnapshotRecord } from "../../sdk/index.js";
+import { type Command, Option } from "commander";
+import { inspectFolder, type Labels, listRemote, Snapshot, type SnapshotRecord } from "../../sdk/index.js";
 import { labelFilter, labelOption } from "../arguments.js";
 import { localTime, recordJson, statusText } from "../record.js";
 import { defineCommand, sessionFor } from "../session.js";
@@ -8,6 +8,7 @@ import { formatBytes, shortDigest, table } from "../text.js";
 interface Options {
   label?: Labels;
   dir?: string;
+  remote?: string;
   quiet?: boolean;
 }
 
@@ -27,11 +28,17 @@ export function registerList(program: Command): void {
   defineCommand(program, {
     usage: "list",
     summary: "List snapshots, newest first",
-    examples: ["list", "list --label stage=deps --json", "list --dir /mnt/snapshots"],
+    examples: [
+      "list",
+      "list --label stage=deps --json",
+      "list --dir /mnt/snapshots",
+      "list --remote s3://my-bucket/snapshots",
+    ],
   })
     .alias("ls")
     .addOption(labelOption("only those with this label"))
     .option("--dir <dir>", "list this folder in place of the home")
+    .addOption(new Option("--remote <remote>", "list this remote in place of the home").conflicts("dir"))
     .option("-q, --quiet", "print only digests")
     .action(list);
 }
@@ -39,10 +46,10 @@ export function registerList(program: Command): void {
 async function list(options: Options): Promise<void> {
   const session = sessionFor(options);
   const filter = { labels: labelFilter(options.label) };
-  const records =
-    options.dir === undefined
-      ? (await Snapshot.list(filter)).map((handle) => handle.toJSON())
-      : await inspectFolder(options.dir, filter);
+  let records: SnapshotRecord[];
+  if (options.remote !== undefined) records = await listRemote(options.remote, { ...filter, signal: session.signal });
+  else if (options.dir !== undefined) records = await inspectFolder(options.dir, filter);
+  else records = (await Snapshot.list(filter)).map((handle) => handle.toJSON());
   if (session.json) return session.print(records.map(recordJson), []);
   // A snapshot whose descriptor is damaged has no digest, and its path can be passed back just as well.
   if (options.quiet)
@@ -50,6 +57,8 @@ async function list(options: Options): Promise<void> {
       null,
       records.map((record) => record.digest || record.reference),
     );
+  if (records.length === 0 && options.remote !== undefined)
+    return session.note("No snapshots. Send one with `msbsnap push`.");
   if (records.length === 0)
     return session.note("No snapshots. Make one with `msbsnap create`, or load one with `msbsnap load`.");
   const columns = Object.entries(COLUMNS).filter(([, cell]) => records.some(cell));
@@ -65,5 +74,7 @@ async function list(options: Options): Promise<void> {
   const space = formatBytes(
     records.reduce((sum, record) => sum + (record.countedBytes ?? record.allocatedBytes ?? 0), 0),
   );
-  session.note(`${records.length} snapshot${records.length === 1 ? "" : "s"}, ${space}`);
+  session.note(
+    `${records.length} snapshot${records.length === 1 ? "" : "s"}, ${space}${options.remote ? " once pulled" : ""}`,
+  );
 }

@@ -16,6 +16,7 @@ interface Options {
   label?: Labels;
   dryRun?: boolean;
   force?: boolean;
+  remote?: string;
 }
 
 export function registerPrune(program: Command): void {
@@ -26,6 +27,7 @@ export function registerPrune(program: Command): void {
       "prune --keep-last 5 --dry-run",
       "prune --keep-within 14d --label stage=ci",
       "prune --max-size 50GiB --keep-last 1",
+      "prune --keep-last 10 --remote s3://my-bucket/snapshots",
     ],
   })
     .option("--keep-last <N>", "keep the N newest", wholeNumber)
@@ -33,6 +35,7 @@ export function registerPrune(program: Command): void {
     .option("--max-size <size>", "keep the newest that fit in this much space, such as 50GiB", size)
     .option("--superseded", "with no other rule, remove only what later builds of a profile replaced")
     .addOption(labelOption("apply the rules only to snapshots with this label"))
+    .option("--remote <remote>", "prune this remote in place of the home; with no rule, only free its unused space")
     .option("--dry-run", "show the plan and remove nothing")
     .option("-f, --force", "go ahead even if no snapshot would be left")
     .action(prune);
@@ -40,14 +43,14 @@ export function registerPrune(program: Command): void {
 
 async function prune(options: Options): Promise<void> {
   const session = sessionFor(options);
-  const { keepLast, keepWithin: keepWithinMs, maxSize: maxBytes, superseded, dryRun, force } = options;
+  const { keepLast, keepWithin: keepWithinMs, maxSize: maxBytes, superseded, dryRun, force, remote } = options;
   const policy = { keepLast, keepWithinMs, maxBytes, superseded, labels: labelFilter(options.label) };
   const gone: PruneDecision[] = [];
   try {
     const onRemoved = (decision: PruneDecision): unknown => gone.push(decision);
     report(
       session,
-      await pruneSnapshots({ ...policy, dryRun, force, onRemoved, onNote, signal: session.signal }),
+      await pruneSnapshots({ ...policy, remote, dryRun, force, onRemoved, onNote, signal: session.signal }),
       dryRun,
     );
   } catch (error) {

@@ -5,6 +5,7 @@ import { defineCommand, onNote, sessionFor } from "../session.js";
 
 interface Options {
   force?: boolean;
+  remote?: string;
   quiet?: boolean;
 }
 
@@ -12,17 +13,19 @@ export function registerRemove(program: Command): void {
   defineCommand(program, {
     usage: "remove <ref...>",
     summary: "Delete snapshots",
-    examples: ["remove app base", "remove base --force"],
+    examples: ["remove app base", "remove base --force", "remove app --remote /mnt/backup/snapshots"],
   })
     .alias("rm")
     .option("-f, --force", "remove it even if it is the parent of others")
+    .option("--remote <remote>", "remove from this remote in place of the home")
     .option("-q, --quiet", "print nothing")
     .action(remove);
 }
 
 async function remove(references: string[], options: Options): Promise<void> {
   const session = sessionFor(options);
-  const results = await removeSnapshots(references, { force: options.force, onNote, signal: session.signal });
+  const { force, remote } = options;
+  const results = await removeSnapshots(references, { force, remote, onNote, signal: session.signal });
   session.print(
     results.map(({ target, error }) => ({ target, removed: !error, error: error ? errorJson(error) : undefined })),
     results.flatMap(({ target, error }) => (error || options.quiet ? [] : `Removed ${target}`)),

@@ -7,6 +7,7 @@ import { table, wrapped } from "../text.js";
 
 interface Options {
   all?: boolean;
+  remote?: string;
   expect?: string;
   allowUnrecorded?: boolean;
   strict?: boolean;
@@ -23,9 +24,15 @@ export function registerVerify(program: Command): void {
   defineCommand(program, {
     usage: "verify [ref|archive...]",
     summary: "Check snapshots and archives against their recorded hashes, writing nothing",
-    examples: ["verify base app.tar.zst", 'verify base.tar.zst --expect "$DIGEST"', "verify --all --json"],
+    examples: [
+      "verify base app.tar.zst",
+      'verify base.tar.zst --expect "$DIGEST"',
+      "verify --all --json",
+      "verify --all --remote s3://my-bucket/snapshots",
+    ],
   })
-    .option("--all", "check every snapshot in the home")
+    .option("--all", "check every snapshot in the home, or on the remote")
+    .option("--remote <remote>", "check on this remote, and note there what is damaged for the next push to mend")
     .addOption(
       new Option("--expect <digest>", "fail unless this is its archive digest or snapshot digest").conflicts("all"),
     )
@@ -53,7 +60,7 @@ async function verify(references: string[], options: Options): Promise<void> {
 }
 
 async function* outcomes(references: readonly string[], options: Options, session: Session): AsyncGenerator<Outcome> {
-  const settings = { ...session, expect: options.expect, maxWindowLog: options.maxWindowLog };
+  const settings = { ...session, expect: options.expect, maxWindowLog: options.maxWindowLog, remote: options.remote };
   for (const target of references) {
     try {
       yield { target, report: await checkSnapshot(pathOrStdin(target), settings) };

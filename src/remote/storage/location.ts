@@ -1,6 +1,5 @@
 import { InvalidArgumentError } from "../../errors.js";
 import { absolutePath } from "../../msb/home.js";
-import type { Store } from "./storage.js";
 
 const HINT = "Give a folder, s3://bucket/prefix or oci://host/repository.";
 const REGISTRY_HOST = /^([a-z\d][a-z\d.-]*|\[[a-f\d:]+\])(:\d{1,5})?$/;
@@ -45,21 +44,4 @@ function bucketLocation(bucket: string, folders: readonly string[]): string {
   if (folders.some((folder) => /^\.\.?$|\?/.test(folder)))
     throw new InvalidArgumentError('The prefix of the remote has ".", ".." or a query', HINT);
   return ["s3:/", bucket, ...folders.filter(Boolean)].join("/");
-}
-
-export async function withStore<Result>(
-  remote: string,
-  signal: AbortSignal | undefined,
-  work: (store: Store) => Promise<Result>,
-): Promise<Result> {
-  signal?.throwIfAborted();
-  const location = locationOf(remote);
-  const store: Store = location.startsWith("s3://")
-    ? new (await import("./s3.js")).S3Store(location, signal)
-    : (await import("./folder.js")).folderStore(location);
-  try {
-    return await work(store);
-  } finally {
-    store.close?.();
-  }
 }

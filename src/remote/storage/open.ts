@@ -6,8 +6,7 @@ export async function withStorage<Result>(
   signal: AbortSignal | undefined,
   work: (storage: Storage) => Promise<Result>,
 ): Promise<Result> {
-  signal?.throwIfAborted();
-  const storage = await open(locationOf(remote), signal);
+  const storage = await openStorage(remote, signal);
   try {
     return await work(storage);
   } finally {
@@ -15,7 +14,10 @@ export async function withStorage<Result>(
   }
 }
 
-async function open(location: string, signal: AbortSignal | undefined): Promise<Storage> {
+/** The caller closes it. */
+export async function openStorage(remote: string, signal: AbortSignal | undefined): Promise<Storage> {
+  signal?.throwIfAborted();
+  const location = locationOf(remote);
   if (location.startsWith("s3://")) return new (await import("./s3/storage.js")).S3Storage(location, signal);
   if (location.startsWith("oci://"))
     return new (await import("./registry/storage.js")).RegistryStorage(location, signal);

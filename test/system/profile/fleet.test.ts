@@ -4,7 +4,7 @@ import { cacheFakeImage, gate, shell, useFakeBuilder, writeProfile } from "../..
 import { makeRepo, useGitConfig } from "../../support/git.js";
 import { tempDir, useHome } from "../../support/home.js";
 import { BIN, cli, start } from "../../support/process.js";
-import { archiveKey, folderRemote, recordKey, snapshotFiles, type TestRemote } from "../../support/remotes.js";
+import { folderRemote, packKeys, recordKey, snapshotFiles, type TestRemote } from "../../support/remotes.js";
 import { freePorts, interceptS3, REDIS_PASSWORD, startRedis, startS3 } from "../../support/servers.js";
 
 let s3: Awaited<ReturnType<typeof startS3>>;
@@ -54,8 +54,9 @@ function caller(file, home = newHost(), env = {}) {
 test("twenty callers over four homes cause one build, and each other home downloads it once", async () => {
   const { hold, file } = held();
   let downloads = 0;
-  await interceptS3(s3.endpoint, ({ method, url }, _, pass) => {
-    if (method === "GET" && url.includes("archives/")) downloads++;
+  await interceptS3(s3.endpoint, ({ method, url, headers }, _, pass) => {
+    // One read of frames for each download.
+    if (method === "GET" && /\/blobs\/\w/.test(url) && !headers.range?.startsWith("bytes=0-")) downloads++;
     pass();
   });
   const homes = Array.from({ length: 4 }, newHost);
@@ -176,11 +177,12 @@ test("a remote that refuses or is damaged is an error, and only a snapshot that 
   expect(snapshotFiles()).toEqual([]);
   const refused = await caller(file, newHost(), { AWS_SECRET_ACCESS_KEY: "wrong" }).result;
   expect(refused).toMatchObject({ error: { code: "remote" } });
-  await remote.put(await archiveKey(remote, first), "short");
+  const [pack] = await packKeys(remote, first);
+  await remote.put(pack, "short");
   await expect(ensure(file)).rejects.toMatchObject({ code: "snapshot_integrity" });
   expect(fake.boots()).toHaveLength(1);
 
-  await remote.remove(await archiveKey(remote, first));
+  await remote.remove(pack);
   expect(await profileStatus(file)).toMatchObject({ fresh: false, reason: "snapshot_missing" });
   const second = await ensure(file);
   await remote.remove(recordKey(second));

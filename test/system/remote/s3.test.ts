@@ -2,12 +2,13 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
-import { checkSnapshot, pull, push, RemoteError, Snapshot } from "../../../src/sdk/index.js";
-import { makeSnapshot, MiB, noise } from "../../support/disks.js";
-import { currentHome, fixture, tempDir, useHome } from "../../support/home.js";
+import { checkSnapshot, listRemote, pull, push, RemoteError, Snapshot } from "../../../src/sdk/index.js";
+import { makeDisk, makeSnapshot, MiB, noise, PINNED_IMAGE, writeAt } from "../../support/disks.js";
+import { fixture, tempDir, useHome } from "../../support/home.js";
 import { IMAGE, msb, stoppedSandbox } from "../../support/msb.js";
 import { BIN, cli, start } from "../../support/process.js";
-import { archiveKey, expectSame, noisy, snapshotFiles, testRemote } from "../../support/remotes.js";
+import { expectSame, keysIn, makeChain, noisy, snapshotFiles, testRemote } from "../../support/remotes.js";
+import { testUpkeep } from "../../support/remote-upkeep.js";
 import { freePorts, interceptS3, READ_ONLY_KEYS, startS3 } from "../../support/servers.js";
 
 let s3: Awaited<ReturnType<typeof startS3>>;
@@ -15,14 +16,14 @@ beforeAll(async () => void (s3 = await startS3()));
 afterAll(() => s3?.stop());
 afterEach(() => void vi.unstubAllEnvs());
 
-const isPart = (request, number) => new RegExp(`partNumber=${number}\\b`).test(request.url);
+const isBlob = ({ method, url }, wanted: string) => method === wanted && /\/blobs\/\w/.test(url);
 
 describe("S3", () => {
   testRemote(() => s3.newRemote());
-  test("none of that left an upload open", async () => expect(await s3.openUploads()).toEqual([]));
+  testUpkeep(() => s3.newRemote());
 });
 
-test("msb takes a pulled snapshot and image, and loads an object of the remote", async () => {
+test("msb takes a pulled snapshot and image", async () => {
   const remote = s3.newRemote();
   await stoppedSandbox("box", { file: "text" });
   const base = await Snapshot.builder("base").fromSandbox("box").recordIntegrity().create();
@@ -31,23 +32,31 @@ test("msb takes a pulled snapshot and image, and loads an object of the remote",
   expect((await pull(remote.url, "base")).notes).toEqual([expect.stringContaining(`installed image ${IMAGE}`)]);
   expect(await checkSnapshot("base")).toMatchObject({ status: "verified", missing: [] });
   expect(await msb(["snapshot", "verify", "base"])).toContain(base.digest);
-  writeFileSync(join(useHome(), "object.tar.zst"), await remote.get(await archiveKey(remote, base)));
-  expect(await msb(["snapshot", "load", join(currentHome(), "object.tar.zst")])).toContain(base.digest);
 });
 
-test("a chain that msb 0.7 keeps is converted on the way, and goes as a delta", async () => {
+test("a chain that msb 0.7 keeps goes there and back, and msb verifies it", async () => {
   const { url } = s3.newRemote();
   await msb(["snapshot", "load", fixture("0.7.2-parents.msb")], "0.7.2");
   const [tip, parent] = await Snapshot.list();
-  const base = await push(parent, url);
-  const pushed = await push(tip, url);
-  expect(pushed).toMatchObject({ sent: "delta", base: base.digest });
+  await push(parent, url);
+  expect(await push(tip, url)).toMatchObject({ digest: tip.digest });
   useHome();
-  const { digest } = await pull(url, pushed.digest);
-  expect((await checkSnapshot(digest)).snapshot).toMatchObject({
-    generation: "0.6",
-    createdAt: tip.toJSON().createdAt,
-  });
+  const { path } = await pull(url, tip.digest);
+  expect(await msb(["snapshot", "verify", path], "0.7.2")).toContain(tip.digest);
+});
+
+test("a small push and its pull take few requests, and fetch no list of blocks twice", async () => {
+  const { url } = s3.newRemote();
+  const [base, middle, tip] = await makeChain(3);
+  for (const snapshot of [await makeSnapshot("other"), base, middle]) await push(snapshot, url);
+  const requests = [];
+  await interceptS3(s3.endpoint, (request, _, pass) => (requests.push(request), pass()));
+  await push(tip, url);
+  expect(requests.filter((request) => isBlob(request, "GET"))).toEqual([]);
+  expect(requests.splice(0).length).toBeLessThanOrEqual(20);
+  useHome();
+  await pull(url, "link2", { image: false });
+  expect(requests.length).toBeLessThanOrEqual(9);
 });
 
 test("a refusal, a missing bucket and a dead server are errors, not absence, and show no credentials", async () => {
@@ -87,30 +96,13 @@ test("keys that may only read can pull, and cannot push", async () => {
   expectSame(await pull(url, "base"), base);
 });
 
-test("a part that fails once is sent again, and one that keeps failing ends the upload", async () => {
-  const remote = s3.newRemote();
-  const base = await makeSnapshot("base", noisy(32 * MiB));
-  let failures = Infinity;
-  await interceptS3(s3.endpoint, (request, response, pass) =>
-    isPart(request, 2) && failures-- > 0 ? request.resume().on("end", () => response.writeHead(503).end()) : pass(),
-  );
-  await expect(push(base, remote.url)).rejects.toThrow(/503/);
-  expect([await remote.keys(), await s3.openUploads()]).toEqual([[], []]);
-  failures = 1;
-  await push(base, remote.url);
-  useHome();
-  expectSame(await pull(remote.url, "base"), base);
-});
-
 test("a download goes on from where its connection broke, and one that gets nowhere is not called damage", async () => {
   const { url } = s3.newRemote();
   const base = await makeSnapshot("base", noisy(8 * MiB));
   await push(base, url);
   let cutAfter = 0;
-  const ranges = [];
   await interceptS3(s3.endpoint, (request, _, pass) => {
-    if (request.method !== "GET" || !request.url.includes("archives/")) return pass();
-    ranges.push(request.headers.range);
+    if (!isBlob(request, "GET")) return pass();
     pass(cutAfter);
   });
   useHome();
@@ -118,10 +110,9 @@ test("a download goes on from where its connection broke, and one that gets nowh
   expect(snapshotFiles()).toEqual([]);
   cutAfter = 3 * MiB;
   expectSame(await pull(url, "base"), base);
-  expect(ranges.filter(Boolean).length).toBeGreaterThanOrEqual(2);
 });
 
-test("a record whose answer was lost keeps its archive", async () => {
+test("a record whose answer was lost is not lost", async () => {
   const { url } = s3.newRemote();
   const base = await makeSnapshot("base");
   const seen = new Set();
@@ -135,26 +126,25 @@ test("a record whose answer was lost keeps its archive", async () => {
   expectSame(await pull(url, "base"), base);
 });
 
-test("Ctrl-C drops a stalled upload, and a killed one shows nothing", async () => {
+test("Ctrl-C ends a stalled upload, and neither that nor a kill shows anything", async () => {
   const remote = s3.newRemote();
-  await makeSnapshot("base", noisy(32 * MiB));
+  await makeSnapshot("base");
   let child;
   let signal;
-  await interceptS3(s3.endpoint, (request, _, pass) => (isPart(request, 3) ? child.kill(signal) : pass()));
+  await interceptS3(s3.endpoint, (request, _, pass) => (isBlob(request, "PUT") ? child.kill(signal) : pass()));
   for (signal of ["SIGINT", "SIGKILL"]) {
     const pushing = start(process.execPath, [BIN, "push", "base", remote.url]);
     child = pushing.child;
     expect((await pushing.done).signal).toBe(signal);
-    expect(await remote.keys()).toEqual([]);
-    expect(await s3.openUploads()).toHaveLength(signal === "SIGINT" ? 0 : 1);
+    expect([await listRemote(remote.url), await keysIn(remote, "blobs")]).toEqual([[], []]);
   }
 });
 
-test("an archive far larger than the memory budget passes within it", async () => {
+test("a disk far larger than the memory budget passes within it", async () => {
   const { url } = s3.newRemote();
-  const bytes = noise(64 * MiB);
-  const writes = Array.from({ length: 9 }, (_, index) => ({ offset: index * bytes.length, bytes }));
-  await makeSnapshot("big", { size: 1024 * MiB, writes });
+  const disk = makeDisk({ size: 1024 * MiB, writes: [] });
+  for (let index = 0; index < 9; index++) writeAt(disk, index * 64 * MiB, noise(64 * MiB, index));
+  await Snapshot.builder("big").fromDisk(disk, PINNED_IMAGE).create();
   const spy = join(tempDir(), "spy.cjs");
   const peak = '/VmHWM:\\s*(\\d+)/.exec(require("fs").readFileSync("/proc/self/status"))[1]';
   writeFileSync(spy, `process.on("exit", () => console.error(${peak}));`);

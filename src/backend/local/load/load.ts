@@ -1,4 +1,4 @@
-import { type Contents, contentsOf } from "../../../archive/contents.js";
+import { contentsOf } from "../../../archive/contents.js";
 import { namingArchive } from "../../../archive/damage.js";
 import { imageFileOf } from "../../../archive/layout.js";
 import { imagesOf } from "../../../archive/proof.js";
@@ -7,13 +7,10 @@ import { storedSizeOf } from "../../../archive/tar/format.js";
 import type { ArchiveInput } from "../../../archive/types.js";
 import { checkCovered, checkExpected, parseExpected } from "../../../artifact/expect.js";
 import { checkNewName } from "../../../artifact/names.js";
-import type { Disk } from "../../../disk/disk.js";
 import { withSources } from "../../../disk/source-file.js";
-import { SnapshotIntegrityError } from "../../../errors.js";
 import { ImageIntake } from "../../../image/incoming.js";
 import { absolutePath, type Home } from "../../../msb/home.js";
 import { type Staging, withStaging } from "../../../os/staging.js";
-import type { IncomingSnapshot } from "../../../store/incoming.js";
 import { Placement } from "../../../store/placement.js";
 import type { SnapshotRecord } from "../../backend.js";
 import { recordOf } from "../../record.js";
@@ -25,15 +22,7 @@ import { unpack } from "./unpack.js";
 /** Less is written sooner than a copy of it could be looked for. */
 const BYTES_WORTH_SPARING = 16 << 20;
 
-/** What a pull adds. */
-export interface LoadRequest extends LoadOptions, BaseOptions {
-  /** The Merkle root that the head's disk must have. That disk then counts as covered. */
-  readonly root?: string;
-  /** The disk that a delta applies to, in place of a snapshot in the home. */
-  readonly base?: Disk;
-  /** Runs after every check, and before anything is installed. */
-  readonly admit?: (contents: Contents) => Promise<void>;
-}
+export type LoadRequest = LoadOptions & BaseOptions;
 
 /** Nothing gets a name until the whole archive has passed every check. */
 export async function load(
@@ -60,7 +49,7 @@ export async function load(
       return link ? null : staging.newPath();
     };
     const received = await withSources((sources) => {
-      const deltaBase: ReceivePlan["deltaBase"] = async (delta) => request.base ?? openBase(delta, sources);
+      const deltaBase: ReceivePlan["deltaBase"] = async (delta) => openBase(delta, sources);
       const hashes = request.verify === false ? "merkle" : "all";
       return receive(input, { phase: "loading", hashes, destination, deltaBase }, request);
     });
@@ -72,13 +61,8 @@ export async function load(
     for (const archived of contents.snapshots)
       unpacked.push(await unpack(home, archived, placement.generationOf(archived.descriptor), unpacking));
     const compared = unpacked.map((snapshot) => snapshot.compared);
-    if (request.root !== undefined) {
-      checkRoot(unpacked.at(-1) as IncomingSnapshot, request.root);
-      compared[compared.length - 1] = { held: true, omitted: true };
-    }
     checkCovered(uncoveredBy(pin, contents, compared), request);
     if (pin === "snapshot" && !request.allowUnrecorded) placement.distrustNames();
-    await request.admit?.(contents);
     const planned = imagesOf(contents).map((image) => images.plan(image, contents.imageFiles));
     const { head, notes } = await placement.place({ snapshots: unpacked, images: planned });
     return { ...recordOf(head), notes };
@@ -86,13 +70,4 @@ export async function load(
   const attempt = (openBase: OpenBase): Promise<SnapshotRecord> =>
     withStaging(folder, (staging) => work(staging, openBase));
   return namingArchive(input, () => withDeltaBase(home, input, request, attempt)).finally(() => images.discard());
-}
-
-function checkRoot({ files }: IncomingSnapshot, expected: string): void {
-  const root = files[0]?.root;
-  if (root === expected) return;
-  throw new SnapshotIntegrityError(
-    `The archive's disk hashes to ${root}, not to the expected ${expected}`,
-    "Check where it came from.",
-  );
 }

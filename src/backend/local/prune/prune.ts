@@ -26,7 +26,7 @@ import { planPrune, type PruneEntry, type Retention } from "./policy.js";
 import type { PruneDecision, PruneOptions } from "./types.js";
 
 /** Such a one must not take a sound one's place among the newest, and may hold all that is left of its data. */
-const UNUSABLE: Record<Condition, string | null> = {
+export const UNUSABLE: Record<Condition, string | null> = {
   ready: null,
   damaged: "damaged: remove it by name",
   unreadable: "it cannot be read",
@@ -108,7 +108,7 @@ async function carryOut(
   return [...outcome.values()];
 }
 
-function checkPolicy({ keepLast, keepWithinMs, maxBytes, superseded }: PruneOptions): void {
+export function checkPolicy({ keepLast, keepWithinMs, maxBytes, superseded }: PruneOptions): void {
   const given = Object.entries({ keepLast, keepWithinMs, maxBytes }).filter(([, value]) => value !== undefined);
   if (given.length === 0 && !superseded) {
     throw new InvalidArgumentError(
@@ -120,7 +120,7 @@ function checkPolicy({ keepLast, keepWithinMs, maxBytes, superseded }: PruneOpti
     if (value < 0) throw new InvalidArgumentError(`${name} is ${value}`, "Give a number, zero or more.");
 }
 
-function checkLeavesOne(plan: readonly PruneDecision[]): void {
+export function checkLeavesOne(plan: readonly PruneDecision[]): void {
   const usable = plan.filter(({ snapshot }) => snapshot.condition === "ready");
   if (usable.length === 0 || usable.some(({ action }) => action === "keep")) return;
   throw new InvalidArgumentError(

@@ -2,9 +2,9 @@
 import * as v from "valibot";
 import { ConfigError, SnapshotNotFoundError } from "../../../errors.js";
 import { parseJson, validated } from "../../../json.js";
-import { chainOf, IncompleteRemoteError } from "../../../remote/layout.js";
-import { locationOf, withStore } from "../../../remote/storage/location.js";
-import { lookUp } from "../../../remote/look-up.js";
+import { IncompleteRemoteError } from "../../../remote/errors.js";
+import { locationOf } from "../../../remote/storage/location.js";
+import { withStorage } from "../../../remote/storage/open.js";
 import { generationOf } from "../../../msb/generation.js";
 import { StateError } from "../../errors.js";
 import { openEntry } from "../local-registry.js";
@@ -33,10 +33,10 @@ export function fleetRegistry({ backend, home }: RegistryContext, redisUrl: stri
     entry: (hash) => readValue(redis, keyOf(hash, "entry"), EntrySchema),
     failure: (hash) => readValue(redis, keyOf(hash, "failure"), FailureSchema),
     async hasElsewhere(entry) {
-      const chain = withStore(location, undefined, async (store) =>
-        chainOf(store, (await lookUp(store, entry.digest)).record),
+      const { checkHeld } = await import("../../../remote/look-up.js");
+      return (
+        (await unlessAbsent(withStorage(location, undefined, (storage) => checkHeld(storage, entry.digest)))) !== null
       );
-      return (await unlessAbsent(chain)) !== null;
     },
     async fetch(entry, { signal, onProgress }) {
       const here = await openEntry(backend, entry);

@@ -4,10 +4,10 @@ import { dirname, join, relative } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
 import { sha256Of } from "../../../../src/artifact/digest.js";
 import { FACTS_FILE } from "../../../../src/artifact/file-names.js";
-import { rootOfFile } from "../../../../src/artifact/integrity.js";
+import { recordOfFields, recordText } from "../../../../src/remote/record.js";
 import { checkSnapshot, pull, push, Snapshot } from "../../../../src/sdk/index.js";
-import { editJson, saved } from "../../../support/archives.js";
-import { diskOf, flipBit, makeSnapshot } from "../../../support/disks.js";
+import { editJson } from "../../../support/archives.js";
+import { diskOf, flipBit, makeSnapshot, PINNED_IMAGE } from "../../../support/disks.js";
 import { currentHome, fixture, tempDir, useHome } from "../../../support/home.js";
 import { cacheLayeredImage, erofsOf, snapshotOnLayeredImage } from "../../../support/images.js";
 import { cli, cliJson } from "../../../support/process.js";
@@ -18,15 +18,20 @@ beforeEach(() => void ({ url } = folderRemote()));
 
 const cacheFiles = () => filesUnder(join(currentHome(), "cache"));
 const readKey = (key: string, remote = url) => JSON.parse(readFileSync(join(remote, key), "utf8"));
-const editKey = (key: string, change: object) =>
-  writeFileSync(join(url, key), JSON.stringify({ ...readKey(key), ...change }));
-const imageKey = () => filesUnder(url).find((key) => key.startsWith("images/")) as string;
+/** As someone who can write to the remote would: with a checksum that fits. */
+const forge = (snapshot, change: object) =>
+  writeFileSync(
+    join(url, recordKey(snapshot)),
+    recordText(recordOfFields({ ...readKey(recordKey(snapshot)), ...change })),
+  );
 
-/** Has the record at `key` point to other bytes. */
-function swapArchive(key: string, archive: string) {
-  const bytes = readFileSync(archive);
-  writeFileSync(join(url, readKey(key).archive), bytes);
-  editKey(key, { bytes: bytes.length });
+/** Has a snapshot's record point to the blocks of another disk. Gives the root of that. */
+async function swapDisk(snapshot, disk: string) {
+  const other = await Snapshot.builder("other").fromDisk(disk, PINNED_IMAGE).create();
+  await push(other, url);
+  const { packs, map, files } = readKey(recordKey(other));
+  forge(snapshot, { packs, map, image: null });
+  return files;
 }
 
 async function expectNothingPulled(reference: string, options: object, code = "snapshot_integrity") {
@@ -55,42 +60,40 @@ describe("the archive digest of a push", () => {
 
   test.for(["layer", "manifestFile"])("refuses an image with another %s, whatever its record says", async (part) => {
     const { base, pin } = await pushedWithImage();
-    const { content } = readKey(imageKey());
+    const { image } = readKey(recordKey(base));
     useHome();
     const path = cacheLayeredImage()[part];
     if (part === "layer") flipBit(path, 50_000);
     else writeFileSync(path, readFileSync(path, "utf8").replace("/bin/sh", "/bin/xx"));
     await push(base.path, url, { resend: true });
-    for (const claim of [readKey(imageKey()).content, content, undefined]) {
-      editKey(imageKey(), { content: claim });
+    const other = readKey(recordKey(base)).image;
+    for (const claim of [other, { ...other, content: image.content }, image]) {
+      forge(base, { image: claim });
       await expectNothingPulled("base", { expect: pin });
     }
   });
 
   test("refuses another disk under the same descriptor, whatever its record says", async () => {
-    const { base, pin } = await pushedWithImage({ integrity: false });
-    const forged = join(tempDir(), "base");
-    mkdirSync(forged);
-    for (const file of ["snapshot.json", "upper.ext4"]) cpSync(join(base.path, file), join(forged, file));
-    flipBit(join(forged, "upper.ext4"));
-    const other = folderRemote().url;
-    await push(forged, other);
-    const { archive, root } = readKey(recordKey(base), other);
-    swapArchive(recordKey(base), join(other, archive));
-    for (const options of [{}, { expect: pin }]) await expectNothingPulled("base", options);
-    editKey(recordKey(base), { root });
-    await expectNothingPulled("base", { expect: pin });
+    const [base] = await makeChain(1, { integrity: false });
+    const pin = (await push(base, url)).archiveDigest;
+    const disk = join(tempDir(), "forged");
+    cpSync(diskOf(base), disk);
+    flipBit(disk);
+    const files = await swapDisk(base, disk);
+    for (const options of [{}, { expect: pin }]) await expectNothingPulled("link0", options);
+    forge(base, { files });
+    await expectNothingPulled("link0", { expect: pin });
     // Nor does it pass for the repair of a copy whose root was kept.
     useHome(dirname(dirname(base.path)));
     flipBit(diskOf(base), 100);
-    await expect(pull(url, "base")).rejects.toMatchObject({ code: "snapshot_integrity" });
+    await expect(pull(url, "link0")).rejects.toMatchObject({ code: "snapshot_integrity" });
   });
 
   test("refuses another name", async () => {
     const { base, pin } = await pushedWithImage();
     cpSync(join(url, "names/base.json"), join(url, "names/other.json"));
     await expectNothingPulled("other", { expect: pin });
-    editKey(recordKey(base), { name: "other" });
+    forge(base, { name: "other" });
     await expectNothingPulled(base.digest, { expect: pin });
     expect((await pull(url, "base", { expect: pin, name: "mine" })).name).toBe("mine");
   });
@@ -107,23 +110,10 @@ describe("the archive digest of a push", () => {
     await expectNothingPulled("base", { expect: without.archiveDigest }, "unrecorded");
   });
 
-  test("pins a delta without installing the ancestors that the remote names", async () => {
-    const chain = await makeChain(3, { integrity: false });
-    const pins = [];
-    for (const link of chain) pins.push((await push(link, url)).archiveDigest);
-    useHome();
-    expectSame(await pull(url, "link2", { expect: pins[2] }), chain[2]);
-    expect(new Set(snapshotFiles().map((path) => path.split("/")[0]))).toEqual(new Set(["link2"]));
-    useHome();
-    await pull(url, "link0");
-    expectSame(await pull(url, "link2", { expect: pins[2] }), chain[2]);
-    expect(await Snapshot.list()).toHaveLength(2);
-  });
-
   test("works on a remote whose records are older than it", async () => {
     cpSync(fixture("remote-v1"), url, { recursive: true });
-    const { archiveDigest, sent, notes } = await push(await pull(url, "app"), url);
-    expect([sent, notes]).toEqual(["nothing", []]);
+    const { archiveDigest, notes } = await push(await pull(url, "app"), folderRemote().url);
+    expect(notes).toEqual([]);
     useHome();
     expect((await checkSnapshot(await pull(url, "app", { expect: archiveDigest }))).missing).not.toContainEqual(
       expect.stringContaining("image"),
@@ -150,19 +140,17 @@ describe("a snapshot's own digest", () => {
 });
 
 describe("the image of a pull", () => {
-  test("has the descriptor's tag and digest, not the record's", async () => {
+  test("is the one that the descriptor names, whatever the record has", async () => {
     const { base } = await pushedWithImage();
-    const before = cacheFiles();
-    editKey(recordKey(base), { image: { ref: "alpine", manifestDigest: `sha256:${"1".repeat(64)}` } });
+    const [other] = await makeChain(1);
+    await push(other, url);
+    const { small_files: smallFiles, digest } = readKey(recordKey(other));
+    writeFileSync(join(url, recordKey(other)), readFileSync(join(url, recordKey(base))));
+    await expectNothingPulled("link0", {});
+    forge(other, { small_files: smallFiles, digest });
     useHome();
-    await pull(url, "base");
-    expect(cacheFiles()).toEqual(before);
-  });
-
-  test("does not come in the snapshot's archive", async () => {
-    const { base } = await pushedWithImage();
-    swapArchive(recordKey(base), await saved(base, "out.tar.zst", { withImage: true }));
-    await expectNothingPulled("base", { image: false });
+    await expect(pull(url, "link0")).rejects.toThrow(/its image does not have the recorded hash/);
+    expect(cacheFiles()).toEqual([]);
   });
 
   test.for([
@@ -184,7 +172,7 @@ test("a disk that rotted is not pushed, and is mended by a pull, though its desc
   const [base] = await makeChain(1, { integrity: false });
   flipBit(diskOf(base));
   await expect(push(base, url)).rejects.toThrow(/is damaged/);
-  expect(filesUnder(url)).toEqual([]);
+  expect(filesUnder(url)).toEqual(["layout.json"]);
   flipBit(diskOf(base));
   await push(base, url);
   flipBit(diskOf(base));
@@ -201,13 +189,20 @@ test("a recorded SHA-256 is checked by push and by pull", async () => {
   flipBit(disk);
   await expect(push(path, folderRemote().url)).rejects.toThrow(/is damaged/);
 
-  swapArchive(recordKey({ digest }), await saved(path, "out.tar.zst", { verify: false }));
-  editKey(recordKey({ digest }), { root: await rootOfFile(disk, "hashing", {}) });
+  forge({ digest }, { files: await swapDisk({ digest }, disk) });
   await expectNothingPulled("link0", { expect: digest });
 });
 
+test("a recorded Merkle root counts, whatever the record says", async () => {
+  const [base] = await makeChain(1);
+  await push(base, url);
+  flipBit(diskOf(base));
+  forge(base, { files: await swapDisk(base, diskOf(base)) });
+  await expectNothingPulled("link0", {});
+});
+
 describe("a drive that is not mounted", () => {
-  const absent = { code: "file_not_found", message: expect.stringContaining("--create") };
+  const absent = { code: "file_not_found", message: expect.stringContaining("create") };
 
   test("gets no folders", async () => {
     const [base, media] = [await makeSnapshot("base"), tempDir()];

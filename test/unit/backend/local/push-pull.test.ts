@@ -1,89 +1,174 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { FACTS_FILE } from "../../../../src/artifact/file-names.js";
 import { locationOf } from "../../../../src/remote/storage/location.js";
-import { partSizeFor } from "../../../../src/remote/storage/s3-upload.js";
 import {
   checkSnapshot,
   InvalidArgumentError,
   pull,
+  pullAll,
   push,
   Snapshot,
   SnapshotIntegrityError,
 } from "../../../../src/sdk/index.js";
-import { diskOf, flipBit, GiB, makeSnapshot, MiB } from "../../../support/disks.js";
+import { anyLayout, diskOf, flipBit, KiB, makeSnapshot, noise, sha256File } from "../../../support/disks.js";
 import { useFakeBuilder, shell, writeProfile } from "../../../support/fake-builder.js";
 import { currentHome, fixture, tempDir, useHome } from "../../../support/home.js";
-import { cli, must } from "../../../support/process.js";
-import { archiveKey, expectSame, folderRemote, makeChain, recordKey, testRemote } from "../../../support/remotes.js";
+import { layered } from "../../../support/layered.js";
+import { cli, cliJson, must } from "../../../support/process.js";
+import {
+  expectSame,
+  filesUnder,
+  flipped,
+  folderRemote,
+  makeChain,
+  packKeys,
+  testRemote,
+} from "../../../support/remotes.js";
 import { decompress } from "../../../support/zstd.js";
 
 describe("a folder", () => {
   testRemote(folderRemote);
 });
 
-test("a remote of layout 1 gives a delta, its base and their image", async () => {
-  const pulled = await pull(fixture("remote-v1"), "app");
-  expect(pulled.digest).toBe("sha256:66be18ccc2dbbb8c9b1b468baaf2392ab0eba4c8e5b102b12b6aefb8f2372849");
-  expect(await checkSnapshot(pulled)).toMatchObject({ status: "verified", missing: [] });
+test("a remote of layout 2 gives each generation of snapshot, and their image", async () => {
+  const pulled = await pullAll(fixture("remote-v2"));
+  expect(pulled.map(({ target, result }) => [target, result?.digest.slice(7, 19)])).toMatchInlineSnapshot(`
+    [
+      [
+        "base",
+        "e728d968dbf0",
+      ],
+      [
+        "volumes",
+        "9e3ba4abeae4",
+      ],
+      [
+        "app",
+        "66be18ccc2db",
+      ],
+    ]
+  `);
+  expect(await checkSnapshot("app")).toMatchObject({ status: "verified", missing: [] });
 });
 
-test.for([
-  [{ version: 2 }, "unsupported"],
-  [{ archive: "archives/../../elsewhere" }, "snapshot_integrity"],
-  [{ archive: "archives/another" }, "snapshot_integrity"],
-  [{ base: "sha256:66be18ccc2dbbb8c9b1b468baaf2392ab0eba4c8e5b102b12b6aefb8f2372849" }, "snapshot_integrity"],
-  [{ padding: "x".repeat(MiB) }, "snapshot_integrity"],
-])("a wrong record is refused (%#)", async ([change, code]) => {
-  const remote = folderRemote();
-  cpSync(fixture("remote-v1"), remote.url, { recursive: true });
-  const key = recordKey(JSON.parse(String(await remote.get("names/app.json"))));
-  await remote.put(key, JSON.stringify({ ...JSON.parse(String(await remote.get(key))), ...change }));
-  await expect(pull(remote.url, "app")).rejects.toMatchObject({ code });
+test("disks of any shape come back from one remote", async () => {
+  const { url } = folderRemote();
+  let count = 0;
+  const property = fc.asyncProperty(anyLayout, async (layout) => {
+    const snapshot = await makeSnapshot(`disk${count++}`, layout);
+    await push(snapshot, url);
+    // Every other pull has an earlier disk to take blocks from.
+    if (count % 2 === 0) useHome();
+    else await Snapshot.remove(snapshot.digest);
+    expectSame(await pull(url, snapshot.digest), snapshot);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 10 });
 });
 
-test("another snapshot's archive in its place is refused", async () => {
+test("another snapshot's pack in its place is refused", async () => {
   const remote = folderRemote();
   const [one, two] = [await makeSnapshot("one"), await makeSnapshot("two")];
   for (const snapshot of [one, two]) await push(snapshot, remote.url);
-  const other = await remote.get(await archiveKey(remote, two));
-  await remote.put(await archiveKey(remote, one), other);
-  const record = JSON.parse(String(await remote.get(recordKey(one))));
-  await remote.put(recordKey(one), JSON.stringify({ ...record, bytes: other.length }));
+  await remote.put((await packKeys(remote, one))[0], await remote.get((await packKeys(remote, two))[0]));
   useHome();
-  await expect(pull(remote.url, "one")).rejects.toThrow(/not the expected/);
+  await expect(pull(remote.url, "one")).rejects.toThrow(/does not have the recorded hash/);
+});
+
+test("a push to a folder does not build on rot that nobody has noticed", async () => {
+  const remote = folderRemote();
+  const [base, tip] = await makeChain(2);
+  await push(base, remote.url);
+  const [key] = await packKeys(remote, base);
+  await remote.put(key, flipped(await remote.get(key)));
+  await push(tip, remote.url);
+  useHome();
+  expectSame(await pull(remote.url, "link1"), tip);
+});
+
+test("what the home remembers of a remote is never taken for what is there", async () => {
+  const remote = folderRemote();
+  const [base, middle, tip] = await makeChain(3);
+  await push(base, remote.url);
+  await remote.remove((await packKeys(remote, base))[0]);
+  expect((await push(middle, remote.url)).sent).toBe("whole");
+  const cache = join(currentHome(), "msbsnap/remote-cache");
+  for (const file of filesUnder(cache)) truncateSync(join(cache, file), 100);
+  expect((await push(tip, remote.url)).bytesSent).toBeLessThan(5 * KiB);
+  useHome();
+  expectSame(await pull(remote.url, "link2"), tip);
+});
+
+test("a snapshot of msb 0.7 travels as it is, with its volume and its labels, which its own digest does not cover", async () => {
+  const { url } = folderRemote();
+  const { path, descriptor } = await layered("app", {
+    volume: [noise(5000), Buffer.alloc(0)],
+    fields: { labels: [["k", "v"]] },
+  });
+  const { digest, archiveDigest } = await push(path, url);
+  expect(digest).toBe(descriptor.digest);
+  await expect(pull(url, "app", { expect: digest })).rejects.toMatchObject({ code: "unrecorded" });
+  const pulled = await pull(url, "app", { expect: archiveDigest, group: "team" });
+  expect(pulled.name).toBe("team:app");
+  for (const file of filesUnder(path))
+    expect(readFileSync(join(pulled.path, file)).equals(readFileSync(join(path, file)))).toBe(true);
+
+  writeFileSync(join(path, "metadata.json"), readFileSync(join(path, "metadata.json"), "utf8").replace('"v"', '"w"'));
+  await push(path, url);
+  await expect(pull(url, "app", { expect: archiveDigest })).rejects.toMatchObject({ code: "snapshot_integrity" });
+  useHome();
+  expect((await pull(url, "app")).labels).toEqual([["k", "w"]]);
+});
+
+test("a pull writes the generation that is asked for", async () => {
+  const { url } = folderRemote();
+  await push(await makeSnapshot("base"), url);
+  useHome();
+  expect((await cliJson(["pull", url, "base", "--msb", "0.7"])).generation).toBe("0.7");
+  expect((await pull(url, "base", { msb: "0.7" })).notes.at(-1)).toBe("base was here already");
+});
+
+test("the commands take several snapshots, and go on after one that fails", async () => {
+  const { url } = folderRemote();
+  const chain = await makeChain(2);
+  expect(await cli(["push", "link0", "link1", url, "-q"])).toMatchObject({ status: 0, stdout: "", stderr: "" });
+  for (const args of [
+    ["push", "link0"],
+    ["push", "link0", "link1", url, "--name", "x"],
+    ["pull", url],
+    ["pull", url, "link0", "--all"],
+  ])
+    expect((await cli(args)).status).toBe(2);
+  useHome();
+  await makeSnapshot("link0");
+  const { status, stdout } = await cli(["pull", url, "--all", "--json"]);
+  expect([status, JSON.parse(stdout)]).toMatchObject([
+    1,
+    [
+      { target: "link0", error: { code: "snapshot_already_exists" } },
+      { target: "link1", digest: chain[1].digest },
+    ],
+  ]);
 });
 
 test("a damaged name is replaced only when that is asked for", async () => {
   const remote = folderRemote();
   await push(await makeSnapshot("base"), remote.url);
   await remote.put("names/base.json", "{");
-  await expect(push("base", remote.url)).rejects.toThrow(/base.json is damaged.*--resend/);
+  await expect(push("base", remote.url)).rejects.toThrow(/base.json is damaged.*resend/);
   await push("base", remote.url, { resend: true });
   expect((await pull(remote.url, "base")).name).toBe("base");
 });
 
-test.for([true, false])("a base that was altered here is no base (integrity: %s)", async (integrity) => {
-  const { url } = folderRemote();
-  const [base, tip] = await makeChain(2, { integrity });
-  await push(base, url);
-  flipBit(diskOf(base));
-  expect(await push(tip, url)).toMatchObject({ sent: "whole", base: null });
-  useHome();
-  expectSame(await pull(url, tip.name), tip);
-});
-
-test("a pull repairs the base that its delta needs", async () => {
+test("a pull takes nothing damaged from a snapshot here", async () => {
   const { url } = folderRemote();
   const [base, tip] = await makeChain(2);
   for (const link of [base, tip]) await push(link, url);
   useHome();
-  const copy = await pull(url, base.name);
-  flipBit(diskOf(copy));
+  flipBit(diskOf(await pull(url, base.name)));
   expectSame(await pull(url, tip.name), tip);
-  expectSame(copy, base);
 });
 
 test("with no recorded hash, neither of two different disks replaces the other unasked", async () => {
@@ -94,21 +179,22 @@ test("with no recorded hash, neither of two different disks replaces the other u
   rmSync(join(base.path, FACTS_FILE));
   flipBit(diskOf(base));
   await expect(push(base, url, { resend: true })).rejects.toThrow(SnapshotIntegrityError);
-  await expect(pull(url, base.name)).rejects.toThrow(/another disk.*--force/);
+  await expect(pull(url, base.name)).rejects.toThrow(/another disk.*force/);
   await pull(url, base.name, { force: true });
   expect((await push(base, url)).sent).toBe("nothing");
 });
 
-test.for(["0.6.6-integrity.tar.zst", "0.7.2-two-layers.msb", "0.7.2-parents.msb"])(
+test.for(["0.6.6-integrity.tar.zst", "0.7.2-two-layers.msb", "0.7.2-volumes.msb"])(
   "a snapshot that came from %s goes there and back",
   async (archive) => {
     const { url } = folderRemote();
     const loaded = await Snapshot.load(fixture(archive));
-    if (loaded.parentDigest) await push(loaded.parentDigest, url);
-    const { digest, sent } = await push(loaded, url);
-    expect(sent).toBe(loaded.parentDigest ? "delta" : "whole");
+    const { digest } = await push(loaded, url);
     useHome();
-    expectSame(await pull(url, digest), loaded);
+    const pulled = await pull(url, digest);
+    const contents = ({ path }) =>
+      filesUnder(path).flatMap((file) => (file.startsWith(".") ? [] : [file, sha256File(join(path, file))]));
+    expect([pulled.digest, contents(pulled)]).toEqual([loaded.digest, contents(loaded)]);
   },
 );
 
@@ -168,13 +254,6 @@ test("a remote has one spelling", () => {
     expect(location).toBe(["s3://bucket", ...names].join("/"));
   });
   fc.assert(property, { seed: 1 });
-});
-
-test("an archive of any size fits in S3's 10,000 parts", () => {
-  for (const bytes of [0, 49 * GiB, 51 * GiB, 4000 * GiB]) {
-    expect(partSizeFor(bytes)).toBeGreaterThanOrEqual(5 * MiB);
-    expect(partSizeFor(bytes) * 10_000).toBeGreaterThan(bytes * 1.04);
-  }
 });
 
 test("neither client is loaded by someone who uses neither", async () => {

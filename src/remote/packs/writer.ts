@@ -1,0 +1,139 @@
+// Gathers blocks into frames, and frames into packs, in the order in which they are added.
+import { createHash } from "node:crypto";
+import { BLOCK } from "../../disk/units.js";
+import { bytesOfHashes, HASH_BYTES, type Hashes } from "../../pipeline/blocks/hash.js";
+import { keyOfBlob } from "../objects.js";
+import type { Pack } from "../places.js";
+import type { Storage } from "../storage/storage.js";
+import { encodeHead, FRAME_BLOCKS, type FrameSummary, MAX_FRAME_BYTES, MAX_FRAMES } from "./format.js";
+import { borrowFrameMemory, FRAMES_IN_FLIGHT, type PackWorkers, returnFrameMemory } from "./workers.js";
+
+/** A pack is closed once its frames reach this size. */
+const PACK_BYTES = 8 << 20;
+const UPLOADS = 3;
+
+/** For when there is little to compress. It saves a fifth of the bytes, and higher levels save little more. */
+export const THOROUGH_LEVEL = 9;
+
+export interface PackSettings {
+  /** In hex. */
+  readonly blockKey: string;
+  /** Asked for each frame. Null is the level that `save` uses. */
+  readonly level: () => number | null;
+  /** Hears of each pack in order, before it is uploaded. */
+  readonly onPack: (pack: Pack) => void;
+}
+
+/** A caller waits for each call before the next, and calls `close` in any case. */
+export class PackWriter {
+  #open: { memory: Uint8Array; hashes: Buffer; blocks: number } | null = null;
+  readonly #compressing: Array<Promise<void>> = [];
+  readonly #uploading: Array<Promise<void>> = [];
+  readonly #spareBodies: Buffer[] = [];
+  #pack: { body: Buffer; length: number; frames: FrameSummary[]; hashes: Buffer[] } | null = null;
+
+  constructor(
+    private readonly storage: Storage,
+    private readonly workers: PackWorkers,
+    private readonly settings: PackSettings,
+  ) {}
+
+  /** `bytes` are whole blocks, with a hash for each. */
+  async add(bytes: Uint8Array, hashes: Hashes): Promise<void> {
+    const hashBytes = bytesOfHashes(hashes);
+    for (let done = 0; done * BLOCK < bytes.length;) {
+      const open = (this.#open ??= {
+        memory: borrowFrameMemory(),
+        hashes: Buffer.allocUnsafe(FRAME_BLOCKS * HASH_BYTES),
+        blocks: 0,
+      });
+      const count = Math.min(FRAME_BLOCKS - open.blocks, bytes.length / BLOCK - done);
+      open.memory.set(bytes.subarray(done * BLOCK, (done + count) * BLOCK), open.blocks * BLOCK);
+      hashBytes.copy(open.hashes, open.blocks * HASH_BYTES, done * HASH_BYTES, (done + count) * HASH_BYTES);
+      open.blocks += count;
+      done += count;
+      if (open.blocks === FRAME_BLOCKS) await this.#endFrame();
+    }
+  }
+
+  /** Takes a frame of another pack as it is. */
+  async addFrame(bytes: Uint8Array, frame: FrameSummary, hashes: Hashes): Promise<void> {
+    await this.#endFrame();
+    const memory = borrowFrameMemory();
+    memory.set(bytes);
+    await this.#append(memory, Promise.resolve(frame), bytesOfHashes(hashes));
+  }
+
+  /** Resolves once every block so far is in a pack on the storage. */
+  async flush(): Promise<void> {
+    await this.#endFrame();
+    await waitFor(this.#compressing, 0);
+    await this.#endPack();
+    await waitFor(this.#uploading, 0);
+  }
+
+  /** Drops what was not flushed. */
+  async close(): Promise<void> {
+    await Promise.allSettled(this.#compressing);
+    await Promise.allSettled(this.#uploading);
+    if (this.#open) returnFrameMemory(this.#open.memory);
+    this.#open = null;
+  }
+
+  async #endFrame(): Promise<void> {
+    if (!this.#open) return;
+    const { memory, hashes, blocks } = this.#open;
+    this.#open = null;
+    const compressed = this.workers.idlest.call("compress", memory, blocks, this.settings.level());
+    await this.#append(memory, compressed, hashes.subarray(0, blocks * HASH_BYTES));
+  }
+
+  async #append(memory: Uint8Array, compressed: Promise<FrameSummary>, hashes: Buffer): Promise<void> {
+    const earlier = this.#compressing.at(-1);
+    const append = async (): Promise<void> => {
+      const frame = await compressed.finally(() => earlier);
+      const body = (): Buffer => this.#spareBodies.pop() ?? Buffer.allocUnsafeSlow(PACK_BYTES + MAX_FRAME_BYTES);
+      const pack = (this.#pack ??= { body: body(), length: 0, frames: [], hashes: [] });
+      pack.body.set(memory.subarray(0, frame.length), pack.length);
+      pack.length += frame.length;
+      pack.frames.push(frame);
+      pack.hashes.push(hashes);
+      if (pack.length >= PACK_BYTES || pack.frames.length === MAX_FRAMES) await this.#endPack();
+    };
+    enqueue(
+      this.#compressing,
+      append().finally(() => returnFrameMemory(memory)),
+    );
+    await waitFor(this.#compressing, FRAMES_IN_FLIGHT);
+  }
+
+  async #endPack(): Promise<void> {
+    if (!this.#pack) return;
+    const { body, length, frames } = this.#pack;
+    const hashes = Buffer.concat(this.#pack.hashes);
+    this.#pack = null;
+    const parts = [encodeHead(this.settings.blockKey, frames, hashes), hashes, body.subarray(0, length)];
+    const digest = `sha256:${parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest("hex")}`;
+    const size = parts.reduce((sum, part) => sum + part.length, 0);
+    this.settings.onPack({ digest, size, blocks: hashes.length / HASH_BYTES });
+    enqueue(
+      this.#uploading,
+      this.storage.put(keyOfBlob(digest), parts).then(() => void this.#spareBodies.push(body)),
+    );
+    await waitFor(this.#uploading, UPLOADS);
+  }
+}
+
+function enqueue(queue: Array<Promise<void>>, work: Promise<void>): void {
+  // A failure is reported when its turn to be awaited comes.
+  work.catch(() => {});
+  queue.push(work);
+}
+
+/** Until at most `most` are left. One that failed stays, so that nothing after it counts as done. */
+async function waitFor(queue: Array<Promise<void>>, most: number): Promise<void> {
+  while (queue.length > most) {
+    await queue[0];
+    void queue.shift();
+  }
+}

@@ -1,0 +1,142 @@
+// Makes one file from its map. Each frame is fetched and decoded once, and its blocks go wherever the file has them.
+import { rm } from "node:fs/promises";
+import { type Disk, piecesOf } from "../disk/disk.js";
+import { appendExtent, type Extent } from "../disk/extents.js";
+import { BLOCK } from "../disk/units.js";
+import { hasCode, SnapshotIntegrityError } from "../errors.js";
+import { FILLS_HOLES } from "../os/system.js";
+import { Runs } from "../pipeline/blocks/runs.js";
+import { withOutput } from "../pipeline/output-file.js";
+import { meter, type OperationOptions } from "../progress.js";
+import type { Frame } from "./packs/format.js";
+import type { PackReader } from "./packs/reader.js";
+import type { OpenFile } from "./packs/worker.js";
+import { PackWorkers } from "./packs/workers.js";
+import { Partial } from "./partial.js";
+import { type FileMap, lastAtOrBelow, stretchesOf, Usage } from "./places.js";
+import type { Remote } from "./remote.js";
+import { Seeding } from "./seeds.js";
+
+/** Bounds the memory of a plan. Only a file in more runs than this has a frame fetched twice. */
+const RUNS_AT_A_TIME = 1 << 18;
+const BYTES_WORTH_RESUMING = 16 << 20;
+/** Decoding and writing a byte is several times the work of hashing it. */
+const EFFORT = 4;
+
+export interface RestoreSource {
+  readonly remote: Remote;
+  readonly reader: PackReader;
+  readonly blockKey: string;
+  /** Where the unfinished files of pulls are kept. Null to keep and use none. */
+  readonly partials: string | null;
+}
+
+export interface RestoreJob {
+  readonly map: FileMap;
+  readonly size: number;
+  /** Its hash, by any algorithm. */
+  readonly hash: string;
+  /** The new file, which is synced on return. */
+  readonly path: string;
+  readonly phase: string;
+  /** Files that may have some of its blocks, the likeliest first. */
+  readonly seeds: readonly string[];
+  /** Reads the finished file, and rejects with `SnapshotIntegrityError` unless it is right. */
+  readonly check: () => Promise<void>;
+}
+
+export async function restoreFile(source: RestoreSource, job: RestoreJob, options: OperationOptions): Promise<void> {
+  let bytes = 0;
+  for (const { count } of job.map.runs) bytes += count * BLOCK;
+  const partial =
+    source.partials !== null && bytes >= BYTES_WORTH_RESUMING ? new Partial(source.partials, job.hash) : null;
+
+  const attempt = async (seeds: readonly string[]): Promise<SnapshotIntegrityError | null> => {
+    const workers = new PackWorkers(EFFORT * bytes, options.signal);
+    const seeding = seeds.length > 0 ? new Seeding(source.remote, job.map, options) : null;
+    try {
+      await seeding?.search(seeds, source.reader, source.blockKey);
+      return await withOutput(job.path, outlineOf(job), async ({ output: { fd, size } }) => {
+        const advance = meter(options, job.phase, bytes);
+        advance(0);
+        await partial?.keep(job.path);
+        const rest = (await seeding?.copyTo({ fd, size }, workers, advance)) ?? job.map;
+        await partial?.dropEarlier();
+        for (const part of partsOf(rest)) await fetchInto({ fd, size }, part, source.reader, workers, advance);
+        const fault = await job.check().then(
+          () => null,
+          (error: unknown) => (error instanceof SnapshotIntegrityError ? error : Promise.reject(error)),
+        );
+        await partial?.dropOwn();
+        return fault;
+      });
+    } catch (error) {
+      if (hasCode(error, "ENOSPC", "EDQUOT")) await partial?.dropOwn();
+      throw error;
+    } finally {
+      await workers.stop();
+      seeding?.close();
+    }
+  };
+
+  const seeds = [...(partial?.earlier ?? []), ...job.seeds];
+  let fault = await attempt(seeds);
+  if (fault && seeds.length > 0) {
+    // A seed may have changed since it was searched.
+    await rm(job.path);
+    fault = await attempt([]);
+  }
+  if (fault) throw fault;
+}
+
+async function fetchInto(
+  target: OpenFile,
+  part: FileMap,
+  reader: PackReader,
+  workers: PackWorkers,
+  advance: (bytes: number) => void,
+): Promise<void> {
+  const wanted = await reader.framesFor(new Usage([part]));
+  const byPack = new Map(
+    wanted.map(({ pack, frames }) => [pack.digest, { frames, firsts: frames.map(({ first }) => first) }]),
+  );
+  const moves = new Map<Frame, number[]>(wanted.flatMap(({ frames }) => frames.map((frame) => [frame, []])));
+  for (const { pack, first, count, block } of stretchesOf(part)) {
+    const { frames, firsts } = byPack.get(pack.digest) as { frames: Frame[]; firsts: number[] };
+    for (let [index, done] = [lastAtOrBelow(firsts, first), 0]; done < count; index++) {
+      const frame = frames[index] as Frame;
+      const from = first + done - frame.first;
+      const length = Math.min(count - done, frame.blocks - from);
+      moves.get(frame)?.push(from, length, block + done);
+      done += length;
+    }
+  }
+  await reader.eachFrame(wanted, async (pack, frame, bytes) => {
+    const list = Uint32Array.from(moves.get(frame) ?? []);
+    const isSound = await workers.withFrame(bytes, (memory) =>
+      workers.idlest.call("scatter", memory, frame, list, target),
+    );
+    if (!isSound) throw reader.damagedFrame(pack, frame);
+    advance(BLOCK * list.reduce((sum, value, index) => (index % 3 === 1 ? sum + value : sum), 0));
+  });
+}
+
+function* partsOf({ runs, places }: FileMap): Generator<FileMap> {
+  let part = new Runs();
+  for (const { block, count, place } of runs) {
+    part.append(block, count, place);
+    if (part.length < RUNS_AT_A_TIME) continue;
+    yield { runs: part, places };
+    part = new Runs();
+  }
+  yield { runs: part, places };
+}
+
+/** Where the data lies matters only where holes must be punched afterwards. */
+function outlineOf({ map, size }: RestoreJob): Disk {
+  const data: Extent[] = [];
+  if (FILLS_HOLES)
+    for (const { block, count } of map.runs)
+      appendExtent(data, block * BLOCK, Math.min(count * BLOCK, size - block * BLOCK));
+  return { size, pieces: piecesOf(data, null) };
+}

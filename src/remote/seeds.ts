@@ -1,0 +1,139 @@
+// Takes what it can of a file from files that are here already, wherever in them a block lies.
+import { Sources } from "../disk/source-file.js";
+import { totalLength } from "../disk/extents.js";
+import { BLOCK } from "../disk/units.js";
+import { explained, MsbsnapError } from "../errors.js";
+import { hashBlocks, type HashedBlocks } from "../pipeline/blocks/pass.js";
+import { Runs } from "../pipeline/blocks/runs.js";
+import { NOWHERE } from "../pipeline/blocks/table.js";
+import type { OperationOptions } from "../progress.js";
+import { BlockIndex } from "./block-index/block-index.js";
+import { FRAME_BLOCKS } from "./packs/format.js";
+import type { PackReader } from "./packs/reader.js";
+import type { OpenFile } from "./packs/worker.js";
+import { FRAMES_IN_FLIGHT, type PackWorkers } from "./packs/workers.js";
+import { inParallel } from "./parallel.js";
+import { type FileMap, lastAtOrBelow, type Pack, PackList } from "./places.js";
+import type { Remote } from "./remote.js";
+
+/** So many bytes are searched in about the time that it takes to fetch one. */
+const SEARCHED_PER_FETCHED = { folder: 4, s3: 32, registry: 32 };
+const ALWAYS_WORTH_SEARCHING = 16 << 20;
+/** The search ends after this many seeds that each gave under a tenth of what was lacking. */
+const MOST_POOR_SEEDS = 2;
+const MOST_BLOCKS = 2 ** 32 - 2;
+
+export class Seeding {
+  readonly #sources = new Sources("all");
+  /** Their blocks are counted through them all. */
+  readonly #seeds: { fds: number[]; starts: number[]; end: number } = { fds: [], starts: [], end: 0 };
+  readonly #list = new PackList();
+  readonly #runs: Runs;
+  /** For each place, one more than the seeds' block that has it. */
+  readonly #found: Uint32Array;
+  readonly #lacking: Uint8Array;
+  #lackingCount = 0;
+
+  constructor(
+    private readonly remote: Remote,
+    file: FileMap,
+    private readonly options: OperationOptions,
+  ) {
+    this.#runs = this.#list.adopt(file).runs;
+    [this.#found, this.#lacking] = [new Uint32Array(this.#list.size), new Uint8Array(this.#list.size)];
+    for (const { place, count } of this.#runs) this.#lacking.fill(1, place, place + count);
+    for (const each of this.#lacking) this.#lackingCount += each;
+  }
+
+  /** `paths` has the likeliest first. One that cannot be read is passed over. */
+  async search(paths: readonly string[], reader: PackReader, blockKey: string): Promise<void> {
+    const isNeeded = ({ digest }: Pack): boolean => this.#list.startOf(digest) !== undefined;
+    const index = await BlockIndex.open(this.remote.cache, blockKey, isNeeded, () => false);
+    try {
+      await index.learn(reader, this.#list.packs);
+      let poor = 0;
+      for (const path of paths) {
+        const before = this.#lackingCount;
+        if (before === 0 || poor === MOST_POOR_SEEDS) break;
+        const searched = await this.#searchIn(path, index, blockKey).catch((error: unknown) => {
+          this.options.signal?.throwIfAborted();
+          if (!(explained(error) instanceof MsbsnapError)) throw error;
+        });
+        if (searched && this.#lackingCount > 0.9 * before) poor++;
+      }
+    } finally {
+      index.close();
+    }
+  }
+
+  /** Copies what was found, and gives the rest. */
+  async copyTo(target: OpenFile, workers: PackWorkers, advance: (bytes: number) => void): Promise<FileMap> {
+    const rest = new Runs();
+    await inParallel(this.#copies(rest), FRAMES_IN_FLIGHT, async ({ fd, moves, blocks }) => {
+      await workers.idlest.call("copy", fd, Uint32Array.from(moves), target);
+      advance(blocks * BLOCK);
+    });
+    return { runs: rest, places: this.#list };
+  }
+
+  close(): void {
+    this.#sources.close();
+  }
+
+  async #searchIn(path: string, index: BlockIndex, blockKey: string): Promise<boolean> {
+    const seed = await this.#sources.open(path, this.options.signal);
+    const [seeds, worth] = [this.#seeds, this.#lackingCount * BLOCK * SEARCHED_PER_FETCHED[this.remote.storage.kind]];
+    const [start, end] = [seeds.end, seeds.end + Math.ceil(seed.size / BLOCK)];
+    if (totalLength(seed.pieces) > ALWAYS_WORTH_SEARCHING + worth || end > MOST_BLOCKS || end === start) return false;
+    seeds.fds.push(seed.file.fd);
+    seeds.starts.push(start);
+    seeds.end = end;
+
+    const take = ({ data, hashes }: HashedBlocks): void => {
+      let hash = 0;
+      for (const { offset, length } of data) {
+        for (let done = 0; done < length; done += BLOCK) {
+          const known = index.find(hashes, hash++);
+          if (known === NOWHERE) continue;
+          const { pack, first } = index.places.locate(known);
+          const place = (this.#list.startOf(pack.digest) as number) + first;
+          if (!this.#lacking[place]) continue;
+          this.#lacking[place] = 0;
+          this.#lackingCount--;
+          this.#found[place] = 1 + start + (offset + done) / BLOCK;
+        }
+      }
+    };
+    await hashBlocks(
+      seed,
+      { phase: "comparing", key: Buffer.from(blockKey, "hex"), withBytes: false, take },
+      this.options,
+    );
+    return true;
+  }
+
+  /** Jobs of up to a frame's worth from one seed. What no seed has is appended to `rest`. */
+  *#copies(rest: Runs): Generator<{ fd: number; moves: number[]; blocks: number }> {
+    const { fds, starts } = this.#seeds;
+    const jobs = fds.map((fd) => ({ fd, moves: [] as number[], blocks: 0 }));
+    for (const { block, count, place } of this.#runs) {
+      for (let done = 0; done < count; done++) {
+        const found = (this.#found[place + done] as number) - 1;
+        if (found < 0) {
+          rest.append(block + done, 1, place + done);
+          continue;
+        }
+        const seed = lastAtOrBelow(starts, found);
+        const job = jobs[seed] as (typeof jobs)[number];
+        const [from, to, { moves }] = [found - (starts[seed] as number), block + done, job];
+        const length = moves.at(-2) ?? 0;
+        if (moves.at(-3) === from - length && moves.at(-1) === to - length) moves[moves.length - 2] = length + 1;
+        else moves.push(from, 1, to);
+        if (++job.blocks < FRAME_BLOCKS) continue;
+        jobs[seed] = { fd: job.fd, moves: [], blocks: 0 };
+        yield job;
+      }
+    }
+    yield* jobs.filter(({ blocks }) => blocks > 0);
+  }
+}

@@ -1,0 +1,140 @@
+// Turns disks into maps, and sends the blocks that the remote lacks.
+import type { Disk } from "../disk/disk.js";
+import { BLOCK } from "../disk/units.js";
+import { HASH_WORDS } from "../pipeline/blocks/hash.js";
+import { hashBlocks, type HeldBlocks } from "../pipeline/blocks/pass.js";
+import { Runs } from "../pipeline/blocks/runs.js";
+import { NOWHERE } from "../pipeline/blocks/table.js";
+import { effortOf } from "../pipeline/stages.js";
+import type { OperationOptions } from "../progress.js";
+import { BlockIndex } from "./block-index/block-index.js";
+import type { Claim } from "./claims.js";
+import { type Blob, keyOfBlob } from "./objects.js";
+import { PackReader } from "./packs/reader.js";
+import { PackWorkers } from "./packs/workers.js";
+import { PackWriter, THOROUGH_LEVEL } from "./packs/writer.js";
+import type { FileMap, Pack } from "./places.js";
+import type { Remote } from "./remote.js";
+import type { Stock } from "./stock.js";
+
+/** The thorough level takes several times as long. It gets this many blocks, and one more for so many that were spared. */
+const [THOROUGH_BLOCKS, SPARED_PER_THOROUGH] = [4096, 8];
+/** Compressing a byte is several times the work of hashing it. */
+const COMPRESSION_EFFORT = 4;
+
+export interface SenderSettings extends OperationOptions {
+  readonly blockKey: string;
+  /** Build on nothing that was there before this push. */
+  readonly resend?: boolean;
+  /** Hears of each blob as it is sent. */
+  readonly onSent: (blob: Blob) => void;
+}
+
+/** Starts nothing until there is something to send. The caller closes it in any case. */
+export class Sender {
+  #running: { index: BlockIndex; workers: PackWorkers; writer: PackWriter } | null = null;
+  /** Batches are taken strictly in turn. */
+  #turn: Promise<void> = Promise.resolve();
+  #newBlocks = 0;
+  #sparedBlocks = 0;
+
+  constructor(
+    private readonly remote: Remote,
+    private readonly stock: Stock,
+    private readonly claim: Claim,
+    private readonly settings: SenderSettings,
+  ) {}
+
+  /** Reads a disk once. Its map can be used after `flush`. */
+  async send(disk: Disk, phase: string): Promise<FileMap & { readonly root: string }> {
+    const { index, writer } = (this.#running ??= await this.#start(disk));
+    const runs = new Runs();
+    const take = (blocks: HeldBlocks): Promise<void> =>
+      (this.#turn = this.#turn.then(() => this.#take(blocks, runs, index, writer)));
+    const key = Buffer.from(this.settings.blockKey, "hex");
+    const root = await hashBlocks(disk, { phase, key, withBytes: true, take }, this.settings);
+    return { root, runs, places: index.places };
+  }
+
+  async flush(): Promise<void> {
+    await this.#running?.writer.flush();
+  }
+
+  /** Sends a blob that is no pack, while the index is written. Call it once, after `flush`. */
+  async finish(blob: Blob, bytes: Buffer): Promise<void> {
+    this.#noteSent(blob);
+    this.#running?.index.addPack({ ...blob, blocks: 0 });
+    const saving = this.#running?.index.save();
+    await this.remote.storage.put(keyOfBlob(blob.digest), bytes).finally(() => saving);
+  }
+
+  async close(): Promise<void> {
+    const turn = this.#turn;
+    // Batches of a pass that failed may still arrive.
+    this.#turn = Promise.reject(new Error("the sender was closed"));
+    await Promise.allSettled([turn, this.#turn]);
+    await this.#running?.writer.close();
+    await this.#running?.workers.stop();
+    this.#running?.index.close();
+  }
+
+  async #start(disk: Disk): Promise<{ index: BlockIndex; workers: PackWorkers; writer: PackWriter }> {
+    const { remote, stock, claim } = this;
+    const { blockKey, resend, signal } = this.settings;
+    const mayUse = (pack: Pack): boolean => {
+      const may = stock.has(pack) && (!resend || stock.isOwn(pack));
+      if (may) claim.hold(pack);
+      return may;
+    };
+    const index = await BlockIndex.open(remote.cache, blockKey, mayUse, (pack) => stock.isGone(pack));
+    const known = resend ? [] : stock.usable;
+    await index.learn(new PackReader(remote.storage), known).catch((error: unknown) => {
+      index.close();
+      throw error;
+    });
+    const workers = new PackWorkers(COMPRESSION_EFFORT * effortOf(disk.pieces), signal);
+    const isLittleNew = (): boolean =>
+      known.length > 0 && this.#newBlocks <= THOROUGH_BLOCKS + this.#sparedBlocks / SPARED_PER_THOROUGH;
+    const writer = new PackWriter(remote.storage, workers, {
+      blockKey,
+      level: () => (isLittleNew() ? THOROUGH_LEVEL : null),
+      onPack: (pack) => (this.#noteSent(pack), index.addPack(pack)),
+    });
+    return { index, workers, writer };
+  }
+
+  async #take({ data, hashes, memory }: HeldBlocks, runs: Runs, index: BlockIndex, writer: PackWriter): Promise<void> {
+    const fresh: Array<{ at: number; hash: number; count: number }> = [];
+    let hash = 0;
+    for (const extent of data) {
+      let last: (typeof fresh)[number] | null = null;
+      for (let done = 0; done < extent.length; done += BLOCK, hash++) {
+        let place = index.find(hashes, hash);
+        if (place === NOWHERE) {
+          place = index.add(hashes, hash);
+          if (!last) fresh.push((last = { at: extent.at + done, hash, count: 0 }));
+          last.count++;
+          this.#newBlocks++;
+        } else {
+          last = null;
+          this.#sparedBlocks++;
+        }
+        runs.append((extent.offset + done) / BLOCK, 1, place);
+      }
+    }
+    for (const { at, hash: first, count } of fresh)
+      await writer.add(
+        memory.subarray(at, at + count * BLOCK),
+        hashes.subarray(first * HASH_WORDS, (first + count) * HASH_WORDS),
+      );
+    if (!index.isFull) return;
+    await writer.flush();
+    await index.save();
+  }
+
+  #noteSent(blob: Blob): void {
+    this.stock.addOwn(blob);
+    this.claim.hold(blob);
+    this.settings.onSent(blob);
+  }
+}
