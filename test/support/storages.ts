@@ -29,6 +29,9 @@ export function testStorage(newRemote: () => string) {
       expect(await storage.getRange(key, 70_000, 99)).toEqual(bytes.subarray(70_000, 70_099));
       expect(await storage.getRange(key, size - 3, 99)).toEqual(bytes.subarray(-3));
       expect(await storage.getRange(key, size + 5, 99)).toHaveLength(0);
+      const into = Buffer.alloc(size);
+      expect(await storage.getRange(key, 7, size, into)).toHaveLength(size - 7);
+      expect(into.subarray(0, -7).equals(bytes.subarray(7))).toBe(true);
       const chunks = [];
       for await (const chunk of storage.stream(key)) chunks.push(chunk);
       expect(Buffer.concat(chunks).equals(bytes)).toBe(true);

@@ -79,10 +79,14 @@ export async function* withoutSilence(body: Readable): AsyncGenerator<Buffer, vo
 }
 
 /** Not `stream/consumers`, which copies twice, through a Blob. */
-export async function collected(chunks: AsyncIterable<Buffer>): Promise<Buffer> {
+export async function collected(chunks: AsyncIterable<Buffer>, into?: Buffer): Promise<Buffer> {
   const all: Buffer[] = [];
-  for await (const chunk of chunks) all.push(chunk);
-  return Buffer.concat(all);
+  let filled = 0;
+  for await (const chunk of chunks) {
+    if (into) filled += chunk.copy(into, filled);
+    else all.push(chunk);
+  }
+  return into?.subarray(0, filled) ?? Buffer.concat(all);
 }
 
 /** The value of a Range header. A whole object needs none. */

@@ -20,8 +20,8 @@ export interface Storage {
   readonly kind: "folder" | "s3" | "registry";
   /** Gives at most the first `limit` bytes. */
   get(key: string, limit: number): Promise<Buffer | null>;
-  /** Gives fewer bytes if the object ends sooner. */
-  getRange(key: string, offset: number, length: number): Promise<Buffer | null>;
+  /** Gives fewer bytes if the object ends sooner. They are the start of `into`, if given, which must be long enough. */
+  getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null>;
   /** Rejects if it is absent. */
   stream(key: string): AsyncIterable<Uint8Array>;
   stat(key: string): Promise<StoredObject | null>;

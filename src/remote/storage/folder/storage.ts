@@ -32,7 +32,7 @@ export class FolderStorage implements Storage {
     return this.getRange(key, 0, limit);
   }
 
-  async getRange(key: string, offset: number, length: number): Promise<Buffer | null> {
+  async getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null> {
     const path = this.#pathOf(key);
     // Opening a pipe would wait for ever.
     const file = await unlessAbsent(open(path, constants.O_RDONLY | constants.O_NONBLOCK));
@@ -40,7 +40,8 @@ export class FolderStorage implements Storage {
     try {
       const stats = await file.stat();
       if (!stats.isFile()) throw new StorageError(`${path} is not a regular file`, "Move it out of the remote.");
-      const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(length, stats.size - offset)));
+      const size = Math.max(0, Math.min(length, stats.size - offset));
+      const bytes = into?.subarray(0, size) ?? Buffer.allocUnsafe(size);
       let filled = 0;
       for (let count = -1; count !== 0 && filled < bytes.length; filled += count)
         count = (await file.read(bytes, filled, bytes.length - filled, offset + filled)).bytesRead;

@@ -29,8 +29,8 @@ export class RegistryStorage implements Storage {
     return this.#read(key, 0, most, Infinity);
   }
 
-  getRange(key: string, offset: number, length: number): Promise<Buffer | null> {
-    return this.#read(key, offset, offset + length, offset + length);
+  getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null> {
+    return this.#read(key, offset, offset + length, offset + length, into);
   }
 
   async *stream(key: string): AsyncGenerator<Uint8Array> {
@@ -122,8 +122,8 @@ export class RegistryStorage implements Storage {
     );
   }
 
-  #read(key: string, start: number, end: number, askedEnd: number): Promise<Buffer | null> {
-    return collected(this.#chunks(key, start, end, askedEnd)).catch((error: unknown) =>
+  #read(key: string, start: number, end: number, askedEnd: number, into?: Buffer): Promise<Buffer | null> {
+    return collected(this.#chunks(key, start, end, askedEnd), into).catch((error: unknown) =>
       isAbsent(error) ? null : this.#fail(error),
     );
   }

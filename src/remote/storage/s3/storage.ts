@@ -48,8 +48,8 @@ export class S3Storage implements Storage {
     return this.#read(key, 0, limit, Infinity);
   }
 
-  getRange(key: string, offset: number, length: number): Promise<Buffer | null> {
-    return this.#read(key, offset, offset + length, offset + length);
+  getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null> {
+    return this.#read(key, offset, offset + length, offset + length, into);
   }
 
   async *stream(key: string): AsyncGenerator<Uint8Array> {
@@ -133,8 +133,8 @@ export class S3Storage implements Storage {
     return this.#client.send(new PutObjectCommand(request), this.#options);
   }
 
-  #read(key: string, start: number, end: number, askedEnd: number): Promise<Buffer | null> {
-    return collected(this.#chunks(key, start, end, askedEnd)).catch((error: unknown) =>
+  #read(key: string, start: number, end: number, askedEnd: number, into?: Buffer): Promise<Buffer | null> {
+    return collected(this.#chunks(key, start, end, askedEnd), into).catch((error: unknown) =>
       isAbsent(error) ? null : this.#fail(error),
     );
   }
