@@ -38,6 +38,12 @@ export class BlockMap {
     return new BlockMap(inode).#walk();
   }
 
+  /** Null if the map does not fit in the inode. Most do, and then nothing is waited for. */
+  static small(inode: Inode): BlockMap | null {
+    const map = new BlockMap(inode);
+    return visitSmallMap(inode, map.#add) ? map : null;
+  }
+
   /** Shows each extent to `visitor`, and keeps none. Gives the blocks that hold the map itself. */
   static async visit(inode: Inode, visitor: ExtentVisitor): Promise<Extent[]> {
     return (await new BlockMap(inode, visitor).#walk()).#nodes;

@@ -8,7 +8,7 @@ import { INLINE_DATA, readXattrs } from "./xattrs.js";
 export async function openContent(inode: Inode): Promise<Content> {
   if (inode.kind === "symlink" && (inode.size === 0 || inode.size > inode.volume.superblock.blockSize))
     throw inode.damaged("is a malformed symlink");
-  if (inode.hasBlocks) return (await BlockMap.read(inode)).reader();
+  if (inode.hasBlocks) return (BlockMap.small(inode) ?? (await BlockMap.read(inode))).reader();
   const rest = inode.has("inlineData") ? (await readXattrs(inode)).get(INLINE_DATA) : undefined;
   const bytes = rest ? Buffer.concat([inode.map, rest]) : inode.map;
   return {
