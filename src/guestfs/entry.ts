@@ -70,7 +70,7 @@ export interface ExtractResult {
   /** How many files, folders and links came out. */
   readonly entries: number;
   readonly sizeBytes: number;
-  /** Guest paths whose names the host's filesystem refused, such as two that differ only in case. */
+  /** Guest paths that the host refused, such as two that differ only in case, or a link where it has none. */
   readonly refused: readonly string[];
   readonly notes: readonly string[];
 }

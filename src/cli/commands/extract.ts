@@ -35,7 +35,7 @@ async function toFolder(ref: string, guestPath: string, dest: string, options: E
   if (refused.length === 0) return;
   for (const each of refused.slice(0, NAMED_REFUSALS)) session.note(`left out: ${each}`);
   session.note(
-    `error: The destination's filesystem refused ${refused.length} of the names: they are too long, are not UTF-8, or differ from another only in case. Extract those one by one, or as a tar stream with -.`,
+    `error: The destination's filesystem refused ${refused.length} of the entries: their names are too long, are not UTF-8 or differ from another only in case, or they are links or devices that it does not allow. Extract those one by one, or as a tar stream with -.`,
   );
   exitWith(EXIT.failed);
 }

@@ -24,6 +24,11 @@ export function isRefusedName(error: unknown): boolean {
   return hasCode(error, "EEXIST", "EILSEQ", "ENAMETOOLONG", "EINVAL");
 }
 
+/** The host has no links or special files, as exFAT has none, or does not let this user make one. */
+export function isRefusedKind(error: unknown): boolean {
+  return hasCode(error, "EPERM", "ENOTSUP", "ENOSYS", "EMLINK");
+}
+
 /** Node takes a negative number to mean now. The half microsecond keeps a fraction from being rounded down. */
 export function timeOf(ms: number): number | Date {
   return ms < 0 ? new Date(ms) : (ms + 0.0005) / 1000;
@@ -47,8 +52,7 @@ export function applyAttributes(
   xattrs: ReadonlyMap<string, Buffer> | undefined,
   denials: Denials,
 ): void {
-  const owned = !owner || ifAllowed(() => lchownSync(path, ...owner));
-  if (!owned) denials.owners++;
+  if (owner && !ifAllowed(() => lchownSync(path, ...owner))) denials.owners++;
   for (const [name, value] of xattrs ?? []) if (!ifAllowed(() => setXattr(path, name, value))) denials.xattrs++;
   if (mode !== null) ifAllowed(() => chmodSync(path, mode));
   lutimesSync(path, timeOf(modifiedMs), timeOf(modifiedMs));

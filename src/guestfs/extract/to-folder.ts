@@ -76,7 +76,14 @@ class Plan {
   add(path: string): void {
     const there = lstatSync(this.targetOf(path), { throwIfNoEntry: false });
     const isFolder = there !== undefined && lstatSync(hostPath(this.staged, path)).isDirectory();
-    if (isFolder && there.isDirectory()) return this.merge(path);
+    if (isFolder && there.isDirectory()) {
+      if (there.dev === lstatSync(this.staged).dev) return this.merge(path);
+      // No rename leads there, and the moves before it could not be taken back.
+      throw new ForeignFilesError(
+        `${String(this.targetOf(path))} is on another filesystem`,
+        "Extract that folder on its own, or choose another destination.",
+      );
+    }
     if (there) checkReplaceable(this.targetOf(path), this.force);
     this.#moves.push({ path, unlinkFirst: isFolder });
   }

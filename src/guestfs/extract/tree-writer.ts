@@ -7,12 +7,12 @@ import { encodePath } from "../names.js";
 import { type Content, deviceNumbers, type FsNode, NodeMap, readLink } from "../node.js";
 import { CHUNK, roughMeter } from "../read.js";
 import type { Located } from "../walk.js";
-import { applyAttributes, type Attributes, type Denials, type HostPath, isRefusedName } from "./host.js";
+import { applyAttributes, type Attributes, type Denials, type HostPath, isRefusedKind, isRefusedName } from "./host.js";
 import type { Selection } from "./selection.js";
 import { MAX_SMALL_FILE, SmallFiles } from "./small-files.js";
 import { CREATE, writeAll } from "./worker.js";
 
-export const OWNER_RWX = 0o700;
+const OWNER_RWX = 0o700;
 
 /** A node that waits for its turn. `path` is relative to the top: empty, or starting with a slash. */
 interface Pending extends Attributes {
@@ -167,13 +167,13 @@ export class TreeWriter {
     return this.#isRoot && (uid !== this.#fresh.uid || gid !== this.#fresh.gid) ? [uid, gid] : null;
   }
 
-  /** False if the host refuses the name. */
+  /** False if the host refuses the name, or that kind of file. */
   #make(path: string, create: (at: HostPath) => unknown): boolean {
     try {
       create(hostPath(this.root, path));
       return true;
     } catch (error) {
-      if (path === "" || !isRefusedName(error)) throw error;
+      if (path === "" || !(isRefusedName(error) || isRefusedKind(error))) throw error;
       this.refused.add(path);
       return false;
     }

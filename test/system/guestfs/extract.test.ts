@@ -91,6 +91,26 @@ describe("a destination", () => {
     expect(namesIn(out)).toEqual(["/one", "/one/precious"]);
   });
 
+  test("is left as it was when another filesystem is mounted in it", async () => {
+    const out = tempDir();
+    fs.mkdirSync(join(out, "sub"));
+    await must("mount", ["-t", "tmpfs", "none", join(out, "sub")]);
+    try {
+      await expect(extractFiles(snapshot, "/app", out)).rejects.toThrow("sub is on another filesystem");
+      expect(namesIn(out)).toEqual(["/sub"]);
+    } finally {
+      await must("umount", [join(out, "sub")]);
+    }
+  });
+
+  test("that does not allow a kind of file gets the rest", async () => {
+    const out = tempDir();
+    const args = ["--bounding-set=-mknod", process.execPath, BIN, "extract", snapshot, "/powers", out];
+    const { status, stdout } = await run("setpriv", [...args, "--privileged", "--json"]);
+    expect([status, JSON.parse(stdout).refused]).toEqual([1, ["/powers/null"]]);
+    expect(namesIn(out)).toEqual(["/capable", "/pipe", "/suid"]);
+  });
+
   test("is left empty by an abort", async () => {
     const [out, stop] = [tempDir(), new AbortController()];
     const options = { signal: stop.signal, onProgress: () => stop.abort(new Error("enough")) };
