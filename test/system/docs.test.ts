@@ -1,25 +1,29 @@
 // Runs the manual's examples as they are written, each page in a home that has what the page speaks of.
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { afterAll, expect, onTestFinished, test } from "vitest";
 import { metadataFile } from "../../src/image/cache.js";
 import { API_KEY, TestCloud } from "../support/cloud.js";
-import { makeDisk } from "../support/disks.js";
-import { FAKE_IMAGE, useFakeBuilder } from "../support/fake-builder.js";
+import { FAKE_IMAGE, useFakeBuilder, useFakeMsb07 } from "../support/fake-builder.js";
 import { git, makeRepo, useGitConfig } from "../support/git.js";
-import { currentHome, ROOT, tempDir } from "../support/home.js";
-import { IMAGE, stoppedSandbox } from "../support/msb.js";
+import { currentHome, fixture, ROOT, tempDir } from "../support/home.js";
+import { msb, type MsbVersion, stoppedSandbox } from "../support/msb.js";
 import { BIN, cliJson, must, run } from "../support/process.js";
-import { BUCKET, S3_KEYS, startRedis, startS3 } from "../support/servers.js";
+import { startRegistry } from "../support/registry.js";
+import { newSandbox } from "../support/sandboxes.js";
+import { BUCKET, freePorts, S3_KEYS, startRedis, startS3 } from "../support/servers.js";
 
-/** Commands that install or test the project, which CI runs for itself, and the example that test/vm boots. */
-const RUN_ELSEWHERE = /^npm |npx vitest|Sandbox\.builder\("first"\)/m;
+/** Commands that install or test the project, which CI runs for itself, and those that boot a microVM, as test/vm does. */
+const RUN_ELSEWHERE = /^npm |^msb create |Sandbox\.builder\("first"\)/m;
 
 const read = (page: string) => readFileSync(join(ROOT, page), "utf8");
 const blocksOf = (page: string) =>
   [...read(page).matchAll(/^```(sh|js|ts|json)\n(.*?)^```$/gms)].map(([, language, code]) => ({ language, code }));
+const runnable = (page: string) =>
+  blocksOf(page).filter(({ language, code }) => language !== "json" && !RUN_ELSEWHERE.test(code));
 const PAGES = [
   "README.md",
+  "CHANGELOG.md",
   ...readdirSync(join(ROOT, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
 ];
 
@@ -28,33 +32,34 @@ function newProject() {
   mkdirSync(join(project, "node_modules/.bin"), { recursive: true });
   symlinkSync(ROOT, join(project, "node_modules/msbsnap"));
   symlinkSync(BIN, join(project, "node_modules/.bin/msbsnap"));
-  symlinkSync(join(ROOT, "test"), join(project, "test"));
   return project;
 }
 
-function tagImage(from: string, to: string) {
-  copyFileSync(...[from, to].map((reference) => join(currentHome(), "cache", metadataFile(reference))));
+/** Prepares a page's home, and may give what stands in for the page's example addresses and keys. */
+type SetUp = (version: MsbVersion, project: string) => Promise<Record<string, string> | void>;
+
+async function sandboxes(version: MsbVersion) {
+  for (const name of ["builder", "worker"]) {
+    const disk = await (version === "0.7.2" ? newSandbox(name) : stoppedSandbox(name));
+    const notes = join(tempDir(), "notes.txt");
+    writeFileSync(notes, `hello from ${name}\n`);
+    const input = `mkdir upper\ncd upper\nmkdir root\ncd root\nwrite ${notes} notes.txt\n`;
+    await must("debugfs", ["-w", "-f", "-", disk], { input });
+  }
 }
 
-async function sandboxes(project: string) {
-  for (const name of ["builder", "worker"]) await stoppedSandbox(name, { [`${name}.txt`]: name });
-  tagImage(IMAGE, "alpine:3.20");
-  makeDisk(undefined, join(project, "disk.ext4"));
-}
-
-async function snapshots(project: string) {
-  await sandboxes(project);
-  const disk = join(currentHome(), "sandboxes/builder/upper.ext4");
-  await must("debugfs", ["-w", "-f", "-", disk], { input: `cd /upper\nmkdir root\ncd root\nwrite ${BIN} notes.txt\n` });
+async function snapshots(version: MsbVersion) {
+  await sandboxes(version);
   await cliJson(["create", "base", "--from", "builder"]);
-  await cliJson(["create", "with-deps", "--from", "worker", "--parent", "base"]);
+  await cliJson(["create", "app", "--from", "worker", "--parent", "base"]);
 }
 
 /** The builder is a stand-in here. test/vm builds in real ones. */
-function profile(project: string) {
+async function profile(version: MsbVersion, project: string) {
   useFakeBuilder();
-  tagImage(FAKE_IMAGE, "node:22");
-  writeFileSync(join(project, "msbsnap.json"), blocksOf("docs/profiles.md")[0].code);
+  if (version === "0.7.2") useFakeMsb07();
+  copyFileSync(...[FAKE_IMAGE, "node:22"].map((image) => join(currentHome(), "cache", metadataFile(image))));
+  writeFileSync(join(project, "msbsnap.json"), blocksOf("docs/environment.md")[0].code);
   const files = {
     "package.json": "{}",
     "package-lock.json": '{"lockfileVersion":3,"packages":{"":{}}}',
@@ -67,59 +72,112 @@ function profile(project: string) {
   useGitConfig(
     `[protocol]\nallow = never\n[protocol "file"]\nallow = always\n[url "file://${repo}"]\n${urls.map((url) => `insteadOf = https://${url}.git\n`).join("")}`,
   );
+  onTestFinished(() => void delete process.env.MSB_PATH);
 }
 
-/** Each prepares a page's home, and may give what stands in for the page's example addresses and keys. */
-const SET_UPS: Record<string, (project: string) => unknown> = {
-  "README.md": sandboxes,
-  "docs/cli.md": sandboxes,
-  "docs/sdk.md": sandboxes,
+let s3: ReturnType<typeof startS3> | undefined;
+afterAll(async () => (await s3)?.stop());
+
+/** Each runs in a home of either msb. */
+const GUIDE: Record<string, SetUp> = {
+  "docs/first-snapshot.md": sandboxes,
+  "docs/air-gap.md": async (version) => (await snapshots(version), { "/media/usb": tempDir() }),
   "docs/ci.md": snapshots,
-  "docs/contents.md": snapshots,
-  "docs/compatibility.md": () => {},
-  "docs/profiles.md": profile,
-  "docs/workspaces.md": profile,
-  "docs/dashboard.md": async (project) => (await snapshots(project), profile(project)),
-  async "docs/cloud.md"() {
-    const cloud = await TestCloud.start();
-    cloud.addSandbox("my-sandbox");
-    process.env.MSB_API_URL = cloud.url;
-    onTestFinished(() => void delete process.env.MSB_API_URL);
-    return { "your-key": API_KEY };
-  },
-  async "docs/remotes.md"(project) {
-    await snapshots(project);
-    profile(project);
-    const [redis, s3] = await Promise.all([startRedis(), startS3()]);
-    onTestFinished(async () => void (await Promise.all([redis.stop(), s3.stop()])));
+  "docs/backup.md": async (version) => (await snapshots(version), { "/mnt/backup": tempDir() }),
+  async "docs/team.md"(version) {
+    const [{ endpoint }, registry] = await Promise.all([(s3 ??= startS3()), startRegistry(), snapshots(version)]);
+    onTestFinished(registry.stop);
     return {
-      "/mnt/backup": tempDir(),
-      "my-bucket": BUCKET,
-      "http://localhost:8333": s3.endpoint,
+      "sudo ": "",
+      developers: String(process.getgid()),
+      "/srv": tempDir(),
+      "my-bucket": `${BUCKET}/${version}`,
+      "http://localhost:8333": endpoint,
       "my-key": S3_KEYS.accessKeyId,
       "my-secret": S3_KEYS.secretAccessKey,
-      "redis://:my-password@redis.internal:6379": redis.url,
+      "registry.example.com": registry.host,
     };
   },
+  async "docs/environment.md"(version, project) {
+    await profile(version, project);
+    const redis = await startRedis();
+    onTestFinished(redis.stop);
+    return { "/srv/snapshots": tempDir(), "redis://:my-password@redis.internal:6379": redis.url };
+  },
+  "docs/look-inside.md": snapshots,
 };
 
-const runnable = (page: string) =>
-  blocksOf(page).filter(({ language, code }) => language !== "json" && !RUN_ELSEWHERE.test(code));
+const OTHERS: Record<string, [MsbVersion, SetUp]> = {
+  "README.md": ["0.7.2", sandboxes],
+  "docs/cli.md": ["0.7.2", sandboxes],
+  "docs/sdk.md": ["0.7.2", sandboxes],
+  "docs/profiles.md": ["0.7.2", profile],
+  "docs/workspaces.md": ["0.7.2", profile],
+  "docs/dashboard.md": [
+    "0.6.18",
+    async (version, project) => {
+      await snapshots(version);
+      await profile(version, project);
+      const [port] = await freePorts(1);
+      return { 7437: String(port), "msbsnap serve": `msbsnap serve --port ${port}` };
+    },
+  ],
+  "docs/cloud.md": [
+    "0.7.2",
+    async () => {
+      const cloud = await TestCloud.start();
+      cloud.addSandbox("my-sandbox");
+      return { "your-key": `${API_KEY} MSB_API_URL=${cloud.url}` };
+    },
+  ],
+};
 
-test.each(PAGES.filter((page) => runnable(page).length > 0))("the examples of %s run", async (page) => {
-  expect(SET_UPS).toHaveProperty([page]);
+/** A block that begins with "# On" runs in a home of its own for that machine, whose msb is the other one. */
+async function expectExamplesToRun(page: string, version: MsbVersion, setUp: SetUp) {
   const project = newProject();
-  const standIns = Object.entries((await SET_UPS[page](project)) ?? {});
-  const options = {
-    cwd: project,
-    env: { PATH: [join(project, "node_modules/.bin"), join(ROOT, "node_modules/.bin"), process.env.PATH].join(":") },
-  };
+  const standIns = Object.entries((await setUp(version, project)) ?? {});
+  const PATH = [join(project, "node_modules/.bin"), process.env.PATH].join(":");
+  const homes = new Map([["", currentHome()]]);
+  expect(runnable(page)).not.toEqual([]);
   for (const block of runnable(page)) {
+    const [machine] = /^# On .*/.exec(block.code) ?? [""];
+    if (!homes.has(machine)) {
+      homes.set(machine, tempDir());
+      await msb(["list"], version === "0.7.2" ? "0.6.18" : "0.7.2", { env: { MSB_HOME: homes.get(machine) } });
+    }
+    if (version === "0.6.18" && block.code.includes("--layered")) continue;
+    const options = { cwd: project, env: { PATH, MSB_HOME: homes.get(machine) } };
     const code = standIns.reduce((text, [example, real]) => text.replaceAll(example, real), block.code);
     if (block.language === "sh")
       await must("bash", ["-euo", "pipefail", "-c", `trap 'jobs -p | xargs -r kill' EXIT\n${code}`], options);
     else await must(process.execPath, ["--input-type=module", "-e", code], options);
   }
+}
+
+test.each(Object.keys(GUIDE).flatMap((page) => [[page, "0.6.18"] as const, [page, "0.7.2"] as const]))(
+  "the task of %s can be done beside msb %s",
+  (page, version) => expectExamplesToRun(page, version, GUIDE[page]),
+);
+
+test.each(Object.keys(OTHERS))("the examples of %s run", (page) => expectExamplesToRun(page, ...OTHERS[page]));
+
+test("no page's examples are left out", () => {
+  expect(PAGES.filter((page) => runnable(page).length > 0 && !GUIDE[page] && !OTHERS[page])).toEqual([]);
+});
+
+test("every file of the project that a page names exists", () => {
+  const paths = PAGES.flatMap((page) =>
+    [...read(page).matchAll(/`((?:src|test|bench|examples|schema|scripts|\.ci)\/[\w./-]*)`/g)].map(([, path]) => path),
+  );
+  const fixtures = read("docs/format.md").matchAll(/(?<=^\|.*\| \d[^|]*\|[^|]*`)[\w.-]+(?=`)/gm);
+  const named = [...paths.map((path) => join(ROOT, path)), ...[...fixtures].map(([name]) => fixture(name))];
+  expect(named).toEqual(expect.arrayContaining([join(ROOT, "src/sdk/load.ts"), fixture("delta-v1.tar.zst")]));
+  expect(named.filter((path) => !existsSync(path))).toEqual([]);
+});
+
+test("the SDK's page names every function that the package exports", async () => {
+  const functions = Object.keys(await import("../../src/sdk/index.js")).filter((name) => /^[a-z]/.test(name));
+  expect(functions.filter((name) => !new RegExp(`\`${name}\\b`).test(read("docs/sdk.md")))).toEqual([]);
 });
 
 test("every program in the manual type-checks", async () => {
