@@ -3,9 +3,9 @@ import { existsSync, linkSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { hexOf } from "../artifact/digest.js";
 import type { Descriptor } from "../artifact/descriptor.js";
-import { ensureFolder } from "../os/durable.js";
+import { makeFolders, publish, writeSynced } from "../os/durable.js";
 import { visibleIn } from "../os/folder.js";
-import { replaceFile } from "../os/staging.js";
+import { replaceFile, withStaging } from "../os/staging.js";
 import { statOf } from "../os/stamp.js";
 import type { Home } from "../msb/home.js";
 import { type Image, imageByReference, knownImages, metadataFile, pinned, readImage } from "./cache.js";
@@ -36,12 +36,12 @@ export async function spareImage(home: Home, image: Image): Promise<boolean> {
   const files = image.objects.map((file) => join(home.cache, file));
   if (!files.every((path) => existsSync(path))) return false;
   const isNew = !existsSync(recordOf(home, image));
-  if (isNew) await replaceFile(recordOf(home, image), image.metadata);
+  if (isNew) await writeRecord(recordOf(home, image), image);
   for (const path of files) {
     if (statOf(spareOf(path))?.ino === statOf(path)?.ino) continue;
     // The file was built anew or mended since.
     rmSync(spareOf(path), { force: true });
-    ensureFolder(dirname(spareOf(path)));
+    await makeFolders(dirname(spareOf(path)));
     linkSync(path, spareOf(path));
   }
   return isNew;
@@ -75,6 +75,16 @@ export function releaseImage(home: Home, image: Image): void {
   const shared = new Set(others.flatMap((other) => other.objects));
   for (const file of image.objects) if (!shared.has(file)) rmSync(spareOf(join(home.cache, file)), { force: true });
   rmSync(recordOf(home, image), { force: true });
+}
+
+/** Staged in the cache's own folder, where leftovers are looked for. */
+function writeRecord(path: string, { metadata }: Image): Promise<void> {
+  return withStaging(dirname(dirname(path)), async (staging) => {
+    const staged = staging.newPath();
+    await writeSynced(staged, metadata);
+    await makeFolders(dirname(path));
+    await publish(staged, path);
+  });
 }
 
 function spareOf(path: string): string {
