@@ -8,6 +8,7 @@ import { Downloads } from "./downloads.js";
 import { reported, RequestError, statusOf } from "./errors.js";
 import { bearerOf, holdersOnly, ownPageOnly, refuseToken, strictHeaders } from "./guards.js";
 import { type Env, takesQuery } from "./http.js";
+import { remoteRoutes } from "./remote.js";
 import { snapshotRoutes } from "./snapshots.js";
 import type { Tokens } from "./tokens.js";
 import { workspaceRoutes } from "./workspaces.js";
@@ -30,6 +31,7 @@ export function createApp(tokens: Tokens, builds: Builds, remote: string | undef
   app.get("/api/server", takesQuery(), (c) => c.json({ hasRemote: remote !== undefined } satisfies ServerJson));
   app.route("/api/snapshots", snapshotRoutes());
   app.route("/api/snapshots", contentRoutes(downloads));
+  app.route("/api/remote", remoteRoutes(remote));
   app.route("/api/workspaces", workspaceRoutes(builds));
   app.get("/downloads/:ticket", (c) => downloads.redeem(c, c.req.param("ticket")));
 

@@ -2,6 +2,7 @@ import { render, type VNode } from "preact";
 import type { ServerJson } from "../contract.js";
 import { request } from "./api.js";
 import { useLoad } from "./load.js";
+import { RemotePage } from "./remote/page.js";
 import { address, followLinks, ignoreRepeatedClicks } from "./router.js";
 import { SignIn, signInFromLink } from "./sign-in.js";
 import { SnapshotsPage } from "./snapshots/page.js";
@@ -48,6 +49,7 @@ function App(): VNode {
 }
 
 function Page({ section, parts: [subject, view] }: { section: string; parts: string[] }): VNode {
+  if (section === REMOTE) return <RemotePage />;
   if (section !== WORKSPACES) return <SnapshotsPage reference={subject} tab={view} />;
   if (!subject) return <WorkspacesPage />;
   if (subject === "new") return <NewPage />;

@@ -2,6 +2,7 @@
 import { describe } from "vitest";
 import { useBrowser } from "../../support/browser.js";
 import { contentsTests } from "./dashboard/contents.js";
+import { remoteTests } from "./dashboard/remote.js";
 import { signInTests } from "./dashboard/sign-in.js";
 import { snapshotsTests } from "./dashboard/snapshots.js";
 import { workspacesTests } from "./dashboard/workspaces.js";
@@ -16,6 +17,9 @@ describe("snapshots", () => {
 });
 describe("inside a snapshot", () => {
   contentsTests(open);
+});
+describe("the remote", () => {
+  remoteTests(open);
 });
 describe("Workspaces", () => {
   workspacesTests(open);

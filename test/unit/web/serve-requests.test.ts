@@ -26,6 +26,7 @@ test("a route refuses what it does not take, and changes nothing", async () => {
     ["GET", "/workspaces/api?log=yes"],
     ["DELETE", "/snapshots/s?force=true"],
     ["DELETE", "/snapshots/s", { descendants: true }],
+    ["GET", "/remote?remote=/elsewhere"],
     ["GET", "/snapshots?label=a"],
     ["GET", "/snapshots/s/diff?form=s"],
     ["GET", "/snapshots/s/files?dir=/etc"],
