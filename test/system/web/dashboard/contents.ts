@@ -69,7 +69,7 @@ export function contentsTests(open) {
     const response = await (await serve()).send("/snapshots/base/file?path=/big");
     flipBit(diskOf(snapshot));
     expect(response.headers.get("content-length")).toBe(String(40 * MiB));
-    await expect(response.arrayBuffer()).rejects.toThrow("terminated");
+    await expect(response.arrayBuffer().then(({ byteLength }) => byteLength)).rejects.toThrow("terminated");
   });
 
   test("the list and the treemap go by the space taken, and Back keeps the order and the position", async () => {
