@@ -143,11 +143,15 @@ describe("Workspaces", () => {
       expect(await call(method, path, body)).toMatchObject(refusal(404, "workspace_not_found"));
   });
 
-  test("a build that fails before its first step says why in its log", async () => {
-    const { call, send } = await serve();
+  test("a build that fails before its first step says why, until the cause is gone", async () => {
+    const cwd = tempDir();
+    const { call, get, send } = await serve([], { cwd });
     await call("POST", "/workspaces", RECIPE);
     await call("POST", "/workspaces/api/build");
     expect(await (await send("/workspaces/api/log")).text()).toMatch(/^There is no file .*msbsnap\.json/);
+    expect((await get("/workspaces/api")).build).toMatchObject({ state: "failed", current: true });
+    writeFileSync(join(cwd, "msbsnap.json"), '{"image": "localhost/absent:1"}');
+    expect(await get("/workspaces/api")).toMatchObject({ build: null, error: null, status: { fresh: false } });
   });
 
   test("a bad body is named and changes nothing, and a byte-order mark is no fault", async () => {

@@ -72,7 +72,7 @@ function Place({ snapshot, field, path }: Props & { path: string }): VNode {
             </Empty>
           ) : (
             <>
-              <FileList {...{ snapshot, field, files }} label="Files" view={path} nameOf={entryName} />
+              <FileList {...{ snapshot, field, files }} label="Files" view={path} totalled nameOf={entryName} />
               <p class="footer muted">What the guest wrote, without the image's files, by the space that it takes.</p>
             </>
           )
@@ -123,10 +123,12 @@ interface ListProps extends Props {
   label: string;
   view: string;
   files: readonly FileJson[];
+  /** Whether a folder's size covers what is in it. In a search's results it does not. */
+  totalled?: boolean;
   nameOf: (file: FileJson) => VNode;
 }
 
-function FileList({ snapshot, field, label, view, files, nameOf }: ListProps): VNode {
+function FileList({ snapshot, field, label, view, files, totalled, nameOf }: ListProps): VNode {
   const largestFirst = useMemo(() => files.toSorted((a, b) => b.allocatedBytes - a.allocatedBytes), [files]);
   const order = param("sort");
   return (
@@ -148,7 +150,9 @@ function FileList({ snapshot, field, label, view, files, nameOf }: ListProps): V
           {file.type === "whiteout" ? (
             <Badge tone="plain">deleted from the image</Badge>
           ) : (
-            <SizeBar bytes={file.allocatedBytes} largest={largestFirst[0]?.allocatedBytes ?? 0} />
+            (totalled || file.type !== "directory") && (
+              <SizeBar bytes={file.allocatedBytes} largest={largestFirst[0]?.allocatedBytes ?? 0} />
+            )
           )}
         </>
       )}

@@ -11,6 +11,7 @@ import { baseName, pageOf, routeOf } from "./names.js";
 
 const LABEL_HEIGHT = 22;
 const LABEL_WIDTH = 44;
+const SIZE_WIDTH = 60;
 const GAP = 3;
 const HUES = 6;
 
@@ -89,7 +90,7 @@ function TileLink({ snapshot, tile, hue }: { snapshot: SnapshotJson; tile: Tile;
   const name =
     type === "rest" ? `${counted(count, "smaller item")}` : `${baseName(path)}${type === "directory" ? "/" : ""}`;
   const size = formatBytes(allocatedBytes);
-  const tall = !tile.children && y1 - y0 >= 2 * LABEL_HEIGHT;
+  const tall = !tile.children && x1 - x0 >= SIZE_WIDTH && y1 - y0 >= 2 * LABEL_HEIGHT;
   return (
     <a
       class={`tile ${type} hue-${hue} depth-${depth} ${tall ? "tall" : ""}`}

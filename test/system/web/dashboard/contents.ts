@@ -51,6 +51,9 @@ export function contentsTests(open) {
     expect(folder.suggestedFilename()).toBe("etc.tar");
     expect(await must("tar", ["-xOf", await folder.path(), "--wildcards", "*conf"])).toBe(MARKUP);
 
+    await page.getByLabel("Find a file").fill("et?");
+    await expectRows(list(page, "Found"), ["/etc/"]);
+    expect(await list(page, "Found").innerText()).not.toContain("KiB");
     await page.getByLabel("Find a file").fill("Ü.BIN");
     await expectRows(list(page, "Found"), ["/it's 100% ü.bin"]);
     await press(page, "Enter");
