@@ -49,7 +49,7 @@ export async function destinationFor(
     return { isFile: false, withSink };
   }
   if (stats && !stats.isFile())
-    throw new InvalidArgumentError(`${output} is not a file`, "Give the archive's own name, such as out.tar.zst.");
+    throw new InvalidArgumentError(`${output} is not a file`, "Give the archive's own name, such as out.tar.");
   if (stats && stats.size > 0 && !replace && !(await isSnapshotArchive(output))) {
     throw new ForeignFilesError(
       `${output} exists and is not an archive that save wrote`,
