@@ -3,7 +3,7 @@ import { InvalidArgumentError } from "../../errors.js";
 import type { FsNode } from "../node.js";
 import type { Guest, View } from "../overlay/guest.js";
 import { hasContent } from "../overlay/merge.js";
-import { guestXattrs } from "../overlay/records.js";
+import { seenXattrs } from "../overlay/records.js";
 import { onlyAttributes, resolveSeen, withoutImageNote } from "../overlay/resolve.js";
 import { type Located, type Visit, walk } from "../walk.js";
 
@@ -17,12 +17,13 @@ export class Selection {
   private constructor(
     readonly top: Located,
     private readonly view: View,
+    private readonly isFlat: boolean,
     private readonly privileged: boolean,
   ) {}
 
   static async of(guest: Guest, path: string, privileged = false): Promise<Selection> {
     const { view, ...top } = await resolveSeen(guest, path, "keep");
-    const selection = new Selection(top, view, privileged);
+    const selection = new Selection(top, view, guest.layout === "whole", privileged);
     if (!(await hasContent(top.node, !view.lacksImage))) throw onlyAttributes(top.path, view);
     if (selection.#admits(top.node)) return selection;
     throw new InvalidArgumentError(
@@ -57,7 +58,9 @@ export class Selection {
   }
 
   async xattrsOf(node: FsNode): Promise<Map<string, Buffer>> {
-    const xattrs = await guestXattrs(node);
+    if (!node.hasXattrs) return new Map();
+    // On a flat root, an overlay's records are the guest's own data, such as Docker's layers.
+    const xattrs = await (this.isFlat ? node.xattrs() : seenXattrs(node));
     for (const name of xattrs.keys()) {
       if (name.includes("\0")) throw node.damaged("has a malformed attribute");
       if (this.privileged || HARMLESS_XATTR.test(name)) continue;

@@ -32,7 +32,13 @@ export async function recordsOf(node: FsNode): Promise<Records> {
   };
 }
 
-/** A node's attributes without the overlay's records. */
+/** What `getxattr` gives through the overlay, which takes one level off the names of nested records. */
+export async function seenXattrs(node: FsNode): Promise<Map<string, Buffer>> {
+  const seen = (name: string): string => (name.startsWith(NESTED) ? PREFIX + name.slice(NESTED.length) : name);
+  return new Map([...(await guestXattrs(node))].map(([name, value]) => [seen(name), value]));
+}
+
+/** A node's attributes without the overlay's records, in the form for a layer of another overlay. */
 export async function guestXattrs(node: FsNode): Promise<Map<string, Buffer>> {
   if (!node.hasXattrs) return new Map();
   return new Map([...(await node.xattrs())].filter(([name]) => !name.startsWith(PREFIX) || name.startsWith(NESTED)));

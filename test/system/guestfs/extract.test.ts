@@ -172,6 +172,18 @@ describe("a guest that is not trusted", () => {
     });
   });
 
+  test.each([
+    ["flat", "cd ..; rmdir upper", "trusted.overlay.opaque"],
+    ["overlaid", ":", "trusted.overlay.overlay.opaque"],
+  ])("keeps the records of its own overlays on a %s root, when that is asked for", async (_, prepare, stored) => {
+    const [own, out] = [await makeDisk(), tempDir()];
+    await mounted(own, (upper) =>
+      inFolder(upper, `${prepare}; mkdir -p var/layer; setfattr -n ${stored} -v y var/layer`),
+    );
+    await extractFiles(await snapshotOf(own), "/var", out, { privileged: true });
+    expect(census(out)["/layer"].xattrs).toEqual({ "trusted.overlay.opaque": "79" });
+  });
+
   test("cannot write through symlinks that an earlier copy left", async () => {
     const [out, before] = [tempDir(), census(outside)];
     await extractFiles(snapshot, "/links", out);
