@@ -25,7 +25,12 @@ export function patchText({ path, before, after, patch }: FileChange, summary: s
     newHeader: path.includes(" ") ? "(after)" : undefined,
     hunks: patch.hunks.map((hunk) => ({ ...hunk, lines: [...hunk.lines] })),
   };
-  return (attributes ? comment : "") + formatPatch(file, FILE_HEADERS_ONLY);
+  return (attributes ? comment : "") + formatPatch(file, FILE_HEADERS_ONLY).replace(/^[^\n]*\n[^\n]*/, withBytes);
+}
+
+/** A path shows a byte that is not UTF-8 as `\xNN`, which the library has quoted. `patch` takes it in octal. */
+function withBytes(headers: string): string {
+  return headers.replace(/\\\\x([89a-f][0-9a-f]|5c)/g, (_, hex: string) => `\\${Number.parseInt(hex, 16).toString(8)}`);
 }
 
 function attributesOf({ type, mode, uid, gid }: FileEntry): string {
