@@ -14,7 +14,7 @@ import { entriesOf } from "../os/folder.js";
 import { paced } from "../pacer.js";
 import { abandonedDebts, type Debt, dropMark, readMark, recordDebt, tableIdentity, writeMark } from "./msb-backlog.js";
 import { keepImages, releaseImages } from "./msb-images.js";
-import { loadCatalog } from "./refresh.js";
+import { keepingIndex, loadCatalog } from "./refresh.js";
 
 export type { Change };
 
@@ -23,21 +23,23 @@ const MAX_ROUNDS = 5;
 /** So that a whole store does not keep msb waiting. */
 const ROWS_AT_ONCE = 2000;
 
-/** Runs `work`, which makes the changes. `notes` say what is left for the user to do. */
-export async function inStepWithMsb<Result>(
+/** Runs `work`, which makes the changes, and keeps our own index too. `notes` say what is left for the user to do. */
+export function inStepWithMsb<Result>(
   home: Home,
   changes: readonly Change[],
   work: () => Promise<Result>,
 ): Promise<{ result: Result; notes: string[] }> {
   const paths = changes.map(({ path }) => path);
-  const debt = existsSync(databasePath(home)) ? recordDebt(home, paths) : null;
-  const update = new IndexUpdate(home);
-  await update.reserve(changes.filter(({ from }) => from !== undefined));
-  const result = await work().catch(async (error: unknown) => {
-    await update.catchUp(paths, debt);
-    throw error;
+  return keepingIndex(home, paths, async () => {
+    const debt = existsSync(databasePath(home)) ? recordDebt(home, paths) : null;
+    const update = new IndexUpdate(home);
+    await update.reserve(changes.filter(({ from }) => from !== undefined));
+    const result = await work().catch(async (error: unknown) => {
+      await update.catchUp(paths, debt);
+      throw error;
+    });
+    return { result, notes: await update.catchUp(paths, debt) };
   });
-  return { result, notes: await update.catchUp(paths, debt) };
 }
 
 /** Brings the whole table in step, and puts back the files that msb has pruned from spared images. */

@@ -13,9 +13,11 @@ export function entriesOf(folder: string): Dirent[] {
   }
 }
 
-/** The paths in `folder` that are not hidden, nor the filesystem's own folder, which only root may look into. */
+/** Not hidden, nor the filesystem's own folder, which only root may look into. */
+export function isVisible({ name }: Dirent): boolean {
+  return !name.startsWith(".") && name !== "lost+found";
+}
+
 export function visibleIn(folder: string): string[] {
-  return entriesOf(folder).flatMap(({ name }) =>
-    name.startsWith(".") || name === "lost+found" ? [] : `${folder}/${name}`,
-  );
+  return entriesOf(folder).flatMap((entry) => (isVisible(entry) ? `${folder}/${entry.name}` : []));
 }

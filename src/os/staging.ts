@@ -1,21 +1,19 @@
-import { randomUUID } from "node:crypto";
 import { close, closeSync, constants, existsSync, mkdtempSync, openSync, statfsSync, statSync } from "node:fs";
-import { readdir, rename, rm, rmdir } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { hasCode, StorageError } from "../errors.js";
-import { makeFolders, publish, syncFolder, writeSynced } from "./durable.js";
+import { readdir, rm, rmdir } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { hasCode } from "../errors.js";
+import { ensureFolder, makeFolders, publish, syncFolder, writeSynced } from "./durable.js";
 import { handOver } from "./owner.js";
-import { checkRemovable, tooLarge } from "./refusals.js";
+import { tooLarge } from "./refusals.js";
+import { statOf } from "./stamp.js";
 import { tryFlock } from "./system.js";
 
 const PREFIX = ".msbsnap-staging-";
-const RETIRED_PREFIX = ".msbsnap-removed-";
+export const WORK_FOLDER = ".msbsnap-work";
+export const RETIRED_PREFIX = ".msbsnap-removed-";
 /** NFS, SMB, CIFS, 9p, Ceph and FUSE, where a lock on a folder may be seen only by its own host. */
 const SHARED_FILESYSTEMS = new Set([0x6969, 0xfe534d42, 0xff534d42, 0x01021997, 0x00c36400, 0x65735546]);
 const DAY_MS = 86_400_000;
-
-/** What this process has retired and has yet to delete, with the path that each had. */
-const retiredHere = new Map<string, string>();
 
 /**
  * A private folder for unfinished work, beside its destination so that one rename publishes it.
@@ -35,8 +33,9 @@ export class Staging {
     for (let attempt = 1; ; attempt++) {
       try {
         const made = await makeFolders(parent);
-        if (options.sweep) await sweep(parent);
-        const path = mkdtempSync(join(parent, PREFIX));
+        const workFolder = workFolderIn(parent);
+        if (options.sweep) await sweep(workFolder);
+        const path = mkdtempSync(join(workFolder, PREFIX));
         handOver(path);
         const fd = claim(path);
         // Null when another process took it for a leftover in the moment before it was locked.
@@ -91,29 +90,24 @@ export function replaceFile(path: string, content: string | Uint8Array): Promise
   });
 }
 
-/** Takes a folder out of sight in one step, needing no free space. `reclaim` then deletes it. */
-export async function retire(path: string): Promise<void> {
-  checkRemovable(path);
-  const hidden = join(dirname(path), `${RETIRED_PREFIX}${randomUUID()}`);
-  await rename(path, hidden);
-  retiredHere.set(hidden, path);
-  await syncFolder(dirname(path));
+/**
+ * Where the unfinished work for `parent` lies. A crowded folder has a subfolder for it, so that finding leftovers
+ * does not read every name, and so that the folder itself changes only when a finished thing comes or goes.
+ */
+export function workFolderIn(parent: string): string {
+  const path = join(parent, WORK_FOLDER);
+  const stats = existsSync(path) ? statOf(path) : undefined;
+  return stats?.isDirectory() && stats.uid === process.geteuid?.() ? path : parent;
 }
 
-/** Deletes what is left over in `parent`. It fails only if something that this process retired is still there. */
-export async function reclaim(parent: string): Promise<void> {
-  const own = [...retiredHere].filter(([hidden]) => dirname(hidden) === parent);
-  for (const [hidden] of own) retiredHere.delete(hidden);
-  await sweep(parent);
-  for (const [hidden, path] of own) {
-    await rm(hidden, { recursive: true, force: true }).catch((cause: Error) => {
-      throw new StorageError(
-        `${path} is no longer listed, but some of its files are still in ${hidden}: ${cause.message}`,
-        "Mend that, then run `msbsnap reindex` to delete them.",
-        { cause },
-      );
-    });
+/** Whether `parent` has one now that this user can use. */
+export function makeWorkFolder(parent: string): boolean {
+  try {
+    ensureFolder(join(parent, WORK_FOLDER));
+  } catch {
+    // It is read-only or full, and does without.
   }
+  return workFolderIn(parent) !== parent;
 }
 
 /** The retired folders in `parent`, and the staging folders that dead processes left there. Each is held while in use. */
@@ -131,9 +125,18 @@ export async function* leftoversIn(parent: string): AsyncGenerator<string> {
   }
 }
 
-async function sweep(parent: string): Promise<void> {
-  // What cannot be deleted is another user's, or is being deleted by another process.
-  for await (const path of leftoversIn(parent)) await rm(path, { recursive: true, force: true }).catch(() => {});
+/** Deletes the leftovers in `parent`. What cannot be deleted is another user's, or is being deleted by another process. */
+export async function sweep(parent: string): Promise<void> {
+  let synced: Promise<void> | undefined;
+  for await (const path of leftoversIn(parent)) {
+    try {
+      // Its removal may not be on the device yet, and a power cut would bring back half of it.
+      if (basename(path).startsWith(RETIRED_PREFIX)) await (synced ??= syncFolder(parent));
+      await rm(path, { recursive: true, force: true });
+    } catch {
+      continue;
+    }
+  }
 }
 
 function claimAbandoned(path: string): number | null {

@@ -8,8 +8,8 @@ import { groupHead, groupText, isGroup, memberNameText } from "../artifact/group
 import { checkGeneration, checkGroupName, checkNewName } from "../artifact/names.js";
 import { hasCode, InvalidArgumentError, SnapshotAlreadyExistsError, SourceChangedError } from "../errors.js";
 import { type Change, inStepWithMsb } from "../index/msb-index.js";
+import { Lookup } from "../index/lookup.js";
 import { canonicalPath, forget, remember } from "../index/outside.js";
-import { loadCatalog } from "../index/refresh.js";
 import { generationOf } from "../msb/generation.js";
 import type { Home } from "../msb/home.js";
 import { syncFolder, writeSynced } from "../os/durable.js";
@@ -84,7 +84,8 @@ export async function replaceable(
   if (!occupant) return null;
   if (!force) throw alreadyExists(occupant.path, hint);
   checkDeletable(home, occupant);
-  checkChildless(home, await loadCatalog(home), occupant, "Remove those first, or choose another name.");
+  const relatives = await new Lookup(home, "update").find({ relativesOf: [occupant] });
+  checkChildless(home, relatives, occupant, "Remove those first, or choose another name.");
   return occupant;
 }
 
@@ -146,7 +147,7 @@ export function publication(
   };
   const gone = replaced && canonicalPath(home, replaced.path) !== canonicalPath(home, path) ? [replaced.path] : [];
   return {
-    changes: [{ path, from: staged }, ...gone.map((old) => ({ path: old }))],
+    changes: [{ path, from: staged, member: job.name }, ...gone.map((old) => ({ path: old }))],
     async apply() {
       const grouped = to.generation === "0.7" || isGroup(top);
       const made = await (grouped ? withGroupLocks(top, signal, checked) : whileUnread(replaced, publish));

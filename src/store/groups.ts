@@ -7,7 +7,8 @@ import { toUtc } from "../artifact/timestamp.js";
 import { SnapshotNotFoundError } from "../errors.js";
 import { entriesOf } from "../os/folder.js";
 import { withLock } from "../os/lock.js";
-import { replaceFile, retire } from "../os/staging.js";
+import type { Removal } from "../os/removal.js";
+import { replaceFile } from "../os/staging.js";
 
 /** msb's two locks, in its order: one for which groups there are, and one for this group, if it exists. */
 export function withGroupLocks<Result>(
@@ -53,15 +54,15 @@ export function writeHead(group: string, member: string | null): Promise<void> {
 }
 
 /** A head passes to its nearest ancestor, or else to the newest member. The caller holds the group's locks. */
-export async function retireMember(group: string, snapshot: StoredSnapshot): Promise<void> {
-  if (holdsOnly(group, snapshot.path)) return retire(group);
+export async function retireMember(group: string, snapshot: StoredSnapshot, removal: Removal): Promise<void> {
+  if (holdsOnly(group, snapshot.path)) return removal.retire(group);
   if (groupHead(group) === snapshot.path) {
     const timeOf = ({ descriptor }: StoredSnapshot): string => toUtc(descriptor?.createdAt ?? "") ?? "";
     const newest = membersOf(group).toSorted((a, b) => (timeOf(a) < timeOf(b) ? 1 : -1));
     const heirs = [...ancestorsIn(group, snapshot), ...newest].filter(({ path }) => path !== snapshot.path);
     await writeHead(group, (heirs.find(({ fault }) => !fault) ?? heirs[0])?.path ?? null);
   }
-  await retire(snapshot.path);
+  await removal.retire(snapshot.path);
 }
 
 /** Gives the id of the head before. */

@@ -13,9 +13,9 @@ import { isGroupName, isUsableName } from "../artifact/names.js";
 import { SnapshotHasChildrenError, SnapshotIntegrityError } from "../errors.js";
 import { imageByReference, pinned } from "../image/cache.js";
 import { type Catalog, identitiesOf } from "../index/catalog.js";
+import { Lookup } from "../index/lookup.js";
 import { inStepWithMsb } from "../index/msb-index.js";
 import { canonicalPath } from "../index/outside.js";
-import { loadCatalog } from "../index/refresh.js";
 import type { Home } from "../msb/home.js";
 import type { Staging } from "../os/staging.js";
 import { statOf } from "../os/stamp.js";
@@ -62,7 +62,8 @@ export class Placement {
   readonly #folder: string;
   readonly #generation: MsbGeneration | null;
   readonly #assembler: Assembler;
-  #earlier: Promise<Catalog> | undefined;
+  /** For what is looked up before the lock is taken. */
+  readonly #lenders: Lookup;
   #trustsNames = true;
 
   constructor(
@@ -74,6 +75,7 @@ export class Placement {
     this.#folder = dirname(canonicalPath(home, join(folder, "any")));
     this.#generation = generationFor(home, options);
     this.#assembler = new Assembler(staging, options);
+    this.#lenders = new Lookup(home, "update");
   }
 
   /** The generation that it will be stored in. Where nothing says, a snapshot keeps its own. */
@@ -84,7 +86,7 @@ export class Placement {
   /** A staged link to a file here that has the recorded root, which spares writing it: a copy's, or a layer that its parent shares. */
   async borrow(descriptor: Descriptor, { file, integrity }: LargeFile): Promise<string | null> {
     if (integrity?.algorithm !== MERKLE) return null;
-    const catalog = await (this.#earlier ??= loadCatalog(this.home));
+    const catalog = await this.#lenders.find({ identities: [descriptor.digest, descriptor.parent] });
     const copies = this.options.name === undefined ? this.#copiesOf(catalog, descriptor) : [];
     const parents = descriptor.generation === "0.7" ? catalog.withIdentity(descriptor.parent ?? "") : [];
     const [path] = [...copies.slice(0, 1), ...parents].flatMap((lender) =>
@@ -119,9 +121,9 @@ export class Placement {
       );
 
     return withStoreLock(home, options.signal, async () => {
-      const catalog = await loadCatalog(home);
+      const lookup = new Lookup(home, "update");
       const steps: Step[] = [];
-      for (const snapshot of snapshots) steps.push(await this.#decide(snapshot, snapshots, steps, catalog));
+      for (const snapshot of snapshots) steps.push(await this.#decide(snapshot, snapshots, steps, lookup));
 
       options.signal?.throwIfAborted();
       const changes = steps.flatMap((step) => step.changes);
@@ -140,7 +142,7 @@ export class Placement {
     snapshot: IncomingSnapshot,
     all: readonly IncomingSnapshot[],
     earlier: readonly Step[],
-    catalog: Catalog,
+    lookup: Lookup,
   ): Promise<Step> {
     const { home, options } = this;
     const { descriptor } = snapshot;
@@ -148,10 +150,11 @@ export class Placement {
     const name = this.#nameFor(snapshot, all.at(-1) as IncomingSnapshot, earlier);
     const parent =
       earlier.at(-1)?.digest ??
-      (descriptor.parent && catalog.withIdentity(descriptor.parent)[0]?.descriptor?.digest) ??
+      (descriptor.parent && (await lookup.withIdentity(descriptor.parent))[0]?.descriptor?.digest) ??
       null;
     let converted = this.#convert(snapshot, parent);
     // A copy that was converted elsewhere has only the new digest.
+    const catalog = await lookup.find({ identities: [descriptor.digest, converted.descriptor.digest] });
     const copies = [descriptor, converted.descriptor].flatMap((each) => this.#copiesOf(catalog, each));
     // A second copy is made only when it is asked for by name, and a group has room for one.
     const wantsSecond = isHead && options.name !== undefined && options.group === undefined;
@@ -190,7 +193,7 @@ export class Placement {
     const upgrades = !repairs && occupant && (await this.#isOlderForm(occupant, snapshot, to)) ? occupant : null;
     if (repairs) this.#checkRepair(repairs, snapshot);
     else if (upgrades) checkOwnFiles(home, upgrades);
-    else if (occupant) this.#checkReplace(occupant, digest, all, catalog);
+    else if (occupant) this.#checkReplace(occupant, digest, all, await lookup.find({ relativesOf: [occupant] }));
     checkIdIsFree(to, id, occupant);
     const staged = await this.#assembler.assemble(
       converted,

@@ -1,6 +1,6 @@
 // The steps that change which snapshots exist.
 import { realpathSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { mkdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { type Descriptor, filesOf } from "../artifact/descriptor.js";
 import { readArtifact, type StoredSnapshot } from "../artifact/directory.js";
@@ -9,10 +9,12 @@ import { FACTS_FILE } from "../artifact/file-names.js";
 import { smallFilesOf } from "../artifact/formats/formats.js";
 import { volumeFoldersOf } from "../artifact/formats/volumes.js";
 import { ForeignFilesError, hasCode, SnapshotAlreadyExistsError, UnsupportedError } from "../errors.js";
+import { asLockHolder } from "../index/evidence.js";
 import type { Home } from "../msb/home.js";
 import { makeFolders, PRIVATE_FOLDER, publish, syncFolder, writeSynced } from "../os/durable.js";
 import { entriesOf } from "../os/folder.js";
 import { withLock } from "../os/lock.js";
+import { ownChange } from "../os/own-changes.js";
 import { handOver } from "../os/owner.js";
 import { type Staging, withStaging } from "../os/staging.js";
 import { stampOf, statOf } from "../os/stamp.js";
@@ -24,7 +26,7 @@ export function withStoreLock<Result>(
   signal: AbortSignal | undefined,
   work: () => Promise<Result>,
 ): Promise<Result> {
-  return withLock(home.root, work, { folder: true, signal });
+  return withLock(home.root, () => asLockHolder(home, work), { folder: true, signal });
 }
 
 export async function stageFolder(staging: Staging): Promise<string> {
@@ -79,17 +81,18 @@ export function occupantOf(path: string): StoredSnapshot | null {
 
 /** With `replace`, what was there ends up in the staged folder's place. */
 export async function moveInto(staged: string, path: string, replace: boolean, hint: string): Promise<void> {
+  handOver(staged);
   if (replace) {
-    handOver(staged);
-    if (exchange(staged, path)) return syncFolder(dirname(path));
+    if (await ownChange(path, () => exchange(staged, path))) return syncFolder(dirname(path));
     throw new UnsupportedError(
       `The filesystem of ${path} cannot swap two folders in one step`,
       "Use another name, or remove the old snapshot first.",
     );
   }
-  await publish(staged, path).catch((error: unknown) => {
+  await ownChange(path, () => rename(staged, path)).catch((error: unknown) => {
     throw hasCode(error, "ENOTEMPTY", "EEXIST") ? alreadyExists(path, hint) : error;
   });
+  await syncFolder(dirname(path));
 }
 
 export function alreadyExists(path: string, hint: string): SnapshotAlreadyExistsError {

@@ -9,7 +9,7 @@ import { canonicalPath, forget, realPathOf, remember } from "../index/outside.js
 import { loadCatalog } from "../index/refresh.js";
 import type { Home } from "../msb/home.js";
 import { withLock } from "../os/lock.js";
-import { retire } from "../os/staging.js";
+import { Removal } from "../os/removal.js";
 import { statOf } from "../os/stamp.js";
 import type { Pending } from "./destination.js";
 import { holdsOnly, memberOf, withGroupLocks } from "./groups.js";
@@ -51,7 +51,7 @@ export function renaming(
 
 async function moveFolder(home: Home, from: string, to: string): Promise<void> {
   const paths = isGroup(from) ? groupMembers(from) : [from];
-  const linked = (await loadCatalog(home)).all.find(
+  const linked = (await loadCatalog(home, "read")).all.find(
     ({ path }) => !paths.includes(path) && statOf(path)?.isSymbolicLink() && paths.includes(realPathOf(home, path)),
   );
   if (linked) {
@@ -78,6 +78,8 @@ async function clear(path: string): Promise<void> {
   }
   await withLock(join(path, GROUP_LOCK_FILE), async () => {
     if (!holdsOnly(path, undefined)) throw alreadyExists(path, TAKEN_HINT);
-    await retire(path);
+    const removal = new Removal();
+    await removal.retire(path);
+    await removal.reclaim();
   });
 }

@@ -6,7 +6,7 @@ import { groupHead } from "../artifact/group.js";
 import { digestPrefixOf, isPath } from "../artifact/names.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../errors.js";
 import type { Catalog } from "../index/catalog.js";
-import { loadCatalog } from "../index/refresh.js";
+import { Lookup } from "../index/lookup.js";
 import { absolutePath, type Home } from "../msb/home.js";
 import { didYouMean } from "../nearest.js";
 import { statOf } from "../os/stamp.js";
@@ -19,7 +19,7 @@ export type Target = string | StoredSnapshot | { readonly reference: string; rea
 export async function resolve(
   home: Home,
   target: Target,
-  { oneCopy = false, catalog = () => loadCatalog(home, "read") } = {},
+  { oneCopy = false, lookup = new Lookup(home) } = {},
 ): Promise<StoredSnapshot<Descriptor | null>> {
   if (typeof target !== "string") {
     const [path, digest] =
@@ -44,7 +44,8 @@ export async function resolve(
     if (found) return resolve(home, found);
   }
 
-  const known = await catalog();
+  const wanted = { name: target, identities: [target, digestPrefixOf(target)] };
+  const known = await lookup.find(wanted, (catalog) => lookUp(catalog, target).length > 0);
   const matches = lookUp(known, target);
   if (new Set(matches.map((match) => (oneCopy ? match.path : (match.descriptor?.digest ?? match.path)))).size > 1) {
     const paths = matches.slice(0, 5).map((match) => match.path);

@@ -1,5 +1,5 @@
 import type { StoredSnapshot } from "../../artifact/directory.js";
-import { loadCatalog } from "../../index/refresh.js";
+import { Lookup } from "../../index/lookup.js";
 import type { Home } from "../../msb/home.js";
 import { resolve, resolveSound, type Target } from "../../store/resolve.js";
 import type { SnapshotRecord } from "../backend.js";
@@ -13,10 +13,11 @@ export async function get(home: Home, target: Target): Promise<SnapshotRecord> {
   return recordIn(home, await resolve(home, target));
 }
 
-/** Looks over the home only to give by its digest a parent that is named by its id. */
+/** Asks the index only to give by its digest a parent that is named by its id. */
 export async function recordIn(home: Home, snapshot: StoredSnapshot): Promise<SnapshotRecord> {
+  const parent = snapshot.descriptor?.parent;
   return recordOf(
     snapshot,
-    snapshot.descriptor?.parent?.startsWith("snap_") ? await loadCatalog(home, "read") : undefined,
+    parent?.startsWith("snap_") ? await new Lookup(home).find({ identities: [parent] }) : undefined,
   );
 }

@@ -7,7 +7,7 @@ import { remember } from "../../index/outside.js";
 import { loadCatalog } from "../../index/refresh.js";
 import { absolutePath, type Home } from "../../msb/home.js";
 import { visibleIn } from "../../os/folder.js";
-import { reclaim } from "../../os/staging.js";
+import { sweep } from "../../os/staging.js";
 import { paced } from "../../pacer.js";
 import { workFolders } from "../../store/work-folders.js";
 import type { ListOptions, SnapshotRecord } from "../backend.js";
@@ -31,7 +31,7 @@ export async function reindex(home: Home, folder?: string, onNote?: (note: strin
       found.map((stored) => stored.path),
     );
   const { all } = await loadCatalog(home, "rebuild");
-  for (const parent of workFolders(home, all).add(path)) await reclaim(parent);
+  for (const parent of workFolders(home, all).add(path)) await sweep(parent);
   for (const note of await (await import("../../index/msb-index.js")).reindexMsb(home)) onNote?.(note);
   if (!found) await (await import("../../image/reindex.js")).reindexImages(home);
   return (found ?? all.filter((stored) => stored.path.startsWith(`${path}/`))).length;

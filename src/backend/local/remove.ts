@@ -1,13 +1,12 @@
-import { dirname } from "node:path";
 import type { StoredSnapshot } from "../../artifact/directory.js";
 import { groupOf } from "../../artifact/group.js";
 import { explained, MsbsnapError } from "../../errors.js";
 import type { Catalog } from "../../index/catalog.js";
+import { Lookup } from "../../index/lookup.js";
 import { inStepWithMsb } from "../../index/msb-index.js";
-import { canonicalPath, forget, realPathOf } from "../../index/outside.js";
-import { loadCatalog } from "../../index/refresh.js";
+import { canonicalPath, forget, isInStore, realPathOf } from "../../index/outside.js";
 import type { Home } from "../../msb/home.js";
-import { reclaim, retire } from "../../os/staging.js";
+import { Removal } from "../../os/removal.js";
 import { retireMember, withGroupLocks } from "../../store/groups.js";
 import { checkChildless, checkDeletable, whileUnread } from "../../store/guards.js";
 import { withStoreLock } from "../../store/publish.js";
@@ -30,68 +29,83 @@ export async function remove(
 
   // Before the lock, so that a wrong name makes no home.
   const found = new Map<string, { stored: StoredSnapshot; named: Target[] }>();
-  let listing: Promise<Catalog> | undefined;
+  const lookup = new Lookup(home);
   for (const target of targets) {
     await attempt([target], async () => {
-      const catalog = (): Promise<Catalog> => (listing ??= loadCatalog(home, "read"));
-      const artifact = await resolve(home, target, { oneCopy: true, catalog });
+      const artifact = await resolve(home, target, { oneCopy: true, lookup });
       const path = canonicalPath(home, artifact.path);
       if (!found.get(path)?.named.push(target)) found.set(path, { stored: { ...artifact, path }, named: [target] });
     });
   }
   if (found.size === 0) return failures;
 
+  const removal = new Removal();
   try {
     await withStoreLock(home, signal, async () => {
-      const catalog = force && found.size === 1 ? null : await loadCatalog(home);
       const snapshots = [...found.values()].map(({ stored }) => stored);
-      const { notes } = await inStepWithMsb(home, snapshots, async () => {
-        for (const stored of catalog ? inRemovalOrder(home, catalog, snapshots) : snapshots) {
+      const catalog =
+        force && found.size === 1 ? null : await new Lookup(home, "update").find({ relativesOf: snapshots });
+      const { notes } = await inStepWithMsb(home, snapshots, () =>
+        inRemovalOrder(home, catalog, snapshots, removal, async (stored) => {
           signal?.throwIfAborted();
           await attempt(found.get(stored.path)?.named ?? [], async () => {
-            await withdraw(home, stored, force ? null : catalog);
+            await withdraw(home, stored, removal, force ? null : catalog);
             catalog?.drop(stored.path);
           });
-        }
-      });
+        }),
+      );
       for (const note of notes) onNote?.(note);
     });
   } finally {
-    for (const folder of new Set([...found.values()].flatMap(({ stored }) => foldersAround(stored))))
-      await reclaim(folder);
+    await removal.reclaim();
   }
   return failures;
 }
 
-/** Where it, or the group that it was the last of, lies once it is withdrawn. */
-export function foldersAround({ path, group }: StoredSnapshot): string[] {
-  return group ? [dirname(path), dirname(dirname(path))] : [dirname(path)];
-}
-
-/** Children before their parents, and links before what they lead to, so that stopping midway breaks nothing. */
-export function inRemovalOrder(
+/**
+ * Children before their parents, and links before what they lead to, so that stopping midway breaks nothing.
+ * A power cut may keep any of the renames since the last sync, so one sync serves all that are equally deep in their chains.
+ */
+export async function inRemovalOrder(
   home: Home,
-  catalog: Catalog,
+  catalog: Catalog | null,
   snapshots: readonly StoredSnapshot[],
-): readonly StoredSnapshot[] {
-  if (snapshots.length < 2) return snapshots;
-  const ranks = new Map(
-    snapshots.map((each) => [each, 2 * catalog.depthOf(each) + Number(realPathOf(home, each.path) !== each.path)]),
-  );
-  return snapshots.toSorted((a, b) => (ranks.get(b) as number) - (ranks.get(a) as number));
+  removal: Removal,
+  visit: (stored: StoredSnapshot) => Promise<void>,
+): Promise<void> {
+  const ranked = snapshots
+    .map((stored) => {
+      const isLink = realPathOf(home, stored.path) !== stored.path;
+      return { stored, rank: 2 * (catalog?.depthOf(stored) ?? 0) + Number(isLink) };
+    })
+    .toSorted((a, b) => b.rank - a.rank);
+  for (const [index, { stored, rank }] of ranked.entries()) {
+    await visit(stored);
+    if (rank !== ranked[index + 1]?.rank) await removal.sync();
+  }
 }
 
 /**
  * Takes a snapshot out of the store in one step, unless it has children in `lineage`.
  * The caller holds the store's lock, and reclaims the space after it.
  */
-export async function withdraw(home: Home, seen: StoredSnapshot, lineage: Catalog | null = null): Promise<void> {
+export async function withdraw(
+  home: Home,
+  seen: StoredSnapshot,
+  removal: Removal,
+  lineage: Catalog | null = null,
+): Promise<void> {
   const artifact = await resolve(home, seen);
   checkDeletable(home, artifact);
   if (lineage) checkChildless(home, lineage, artifact, "Remove those first, or use --force.");
   const { path } = artifact;
   const group = groupOf(path);
-  const work = (): Promise<void> => whileUnread(artifact, () => (group ? retireMember(group, artifact) : retire(path)));
+  const isOutside = !isInStore(home, canonicalPath(home, path));
+  const work = (): Promise<void> =>
+    whileUnread(artifact, () => (group ? retireMember(group, artifact, removal) : removal.retire(path)));
   await (group ? withGroupLocks(group, undefined, work) : work());
+  if (!isOutside) return;
+  // One that came back after a power cut would not be listed without its link.
+  await removal.sync();
   await forget(home, canonicalPath(home, path));
 }

@@ -3,8 +3,9 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import type { SoundSnapshot, StoredSnapshot } from "../../../artifact/directory.js";
 import { SNAPSHOT_ID } from "../../../artifact/file-names.js";
+import { parentIdentityOf } from "../../../index/catalog.js";
+import { Lookup } from "../../../index/lookup.js";
 import { canonicalPath } from "../../../index/outside.js";
-import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
 import { bootedFrom, lastCapture, recordCapture } from "../../../msb/lineage.js";
 import { statOf } from "../../../os/stamp.js";
@@ -43,12 +44,13 @@ export class Ancestry {
     const isRecordable = (identity: string): boolean => generation === "0.7" && SNAPSHOT_ID.test(identity);
     if (isRecordable(nearest) && !replaced) return nearest;
 
-    const catalog = await loadCatalog(home);
-    const copies = [...catalog.withIdentity(nearest), ...(chosen ? [chosen] : [])];
+    const lookup = new Lookup(home, "update");
+    const copies = [...(await lookup.withIdentity(nearest)), ...(chosen ? [chosen] : [])];
     const lasting = copies.find(
       (copy) => !replaced || canonicalPath(home, copy.path) !== canonicalPath(home, replaced.path),
     );
-    const parent = (lasting ?? (copies[0] && catalog.parentOf(copies[0])))?.descriptor;
+    const older = copies[0] && parentIdentityOf(copies[0]);
+    const parent = (lasting ?? (older ? (await lookup.withIdentity(older))[0] : null))?.descriptor;
     if (parent) return generation === "0.7" ? parent.id : parent.digest;
     const absent = copies[0] ? copies[0].descriptor?.parent : nearest;
     return absent && isRecordable(absent) ? absent : null;
@@ -65,7 +67,7 @@ export class Ancestry {
 
   /** The nearest ancestor that has a disk here. Of several copies, the one that the sandbox was restored from. */
   async base(): Promise<StoredSnapshot | null> {
-    const catalog = this.chosen || this.isEmpty ? null : await loadCatalog(this.home, "read");
+    const catalog = this.chosen || this.isEmpty ? null : await new Lookup(this.home).find({ identities: this.#known });
     const { dev, ino } = statSync(this.source.layers[0]?.path as string);
     for (const identity of this.#known) {
       const copies = (catalog?.withIdentity(identity) ?? [this.chosen as SoundSnapshot]).filter(

@@ -12,6 +12,7 @@ import { flatten, type OpenLayer } from "../../../disk/layers.js";
 import type { Sources } from "../../../disk/source-file.js";
 import { SnapshotNotFoundError } from "../../../errors.js";
 import { Catalog } from "../../../index/catalog.js";
+import { Lookup } from "../../../index/lookup.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
 import type { OperationOptions } from "../../../progress.js";
@@ -66,13 +67,13 @@ export function openDeltaBase(home: Home, delta: DeltaHeader, sources: Sources, 
   return withDeltaBase(home, null, options, (openBase) => openBase(delta, sources));
 }
 
-async function candidates(home: Home, { bases = [] }: BaseOptions): Promise<Catalog> {
-  return new Catalog([...bases, ...(await loadCatalog(home, "read")).all]);
-}
-
-async function copiesOfBase(home: Home, delta: DeltaHeader, options: BaseOptions): Promise<StoredSnapshot[]> {
-  const catalog = await candidates(home, options);
-  const copies = [delta.base, delta.base_origin ?? delta.base].flatMap((digest) => catalog.withIdentity(digest));
+async function copiesOfBase(home: Home, delta: DeltaHeader, { bases = [] }: BaseOptions): Promise<StoredSnapshot[]> {
+  const identities = [delta.base, delta.base_origin ?? delta.base];
+  const copiesIn = ({ all }: Catalog): StoredSnapshot[] => {
+    const catalog = new Catalog([...bases, ...all]);
+    return identities.flatMap((digest) => catalog.withIdentity(digest));
+  };
+  const copies = copiesIn(await new Lookup(home).find({ identities }, (found) => copiesIn(found).length > 0));
   if (copies.length > 0) return copies;
   throw new MissingBaseError(`The archive is a delta, and its base ${delta.base} is not here`, HINT);
 }
@@ -94,8 +95,7 @@ export async function openOmittedLayers(
   if (snapshot.files.slice(0, count).some(({ member }) => member))
     throw damagedArchive("it leaves out a layer above one that it holds");
 
-  const { all } = await candidates(home, options);
-  const copies = all.filter(
+  const copies = [...(options.bases ?? []), ...(await loadCatalog(home, "read")).all].filter(
     ({ descriptor, facts }) =>
       (facts.origin?.layer === newest.id && (!asFiles || newest.format === "raw")) ||
       descriptor?.layers[count - 1]?.id === newest.id,

@@ -14,13 +14,13 @@ import { isInStore, realPathOf } from "../../../index/outside.js";
 import { inStepWithMsb } from "../../../index/msb-index.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
-import { reclaim } from "../../../os/staging.js";
+import { Removal } from "../../../os/removal.js";
 import { statOf } from "../../../os/stamp.js";
 import { paced } from "../../../pacer.js";
 import { withStoreLock } from "../../../store/publish.js";
 import type { SnapshotRecord } from "../../backend.js";
 import { recordOf } from "../../record.js";
-import { foldersAround, inRemovalOrder, withdraw } from "../remove.js";
+import { inRemovalOrder, withdraw } from "../remove.js";
 import { PruneIncompleteError } from "./errors.js";
 import { planPrune, type PruneEntry, type Retention } from "./policy.js";
 import type { PruneDecision, PruneOptions } from "./types.js";
@@ -40,7 +40,7 @@ export async function prune(
 ): Promise<PruneDecision[]> {
   checkPolicy(options);
   if (!existsSync(home.root)) return [];
-  const emptied = new Set<string>();
+  const removal = new Removal();
   const failures: MsbsnapError[] = [];
   let decisions: PruneDecision[];
   try {
@@ -53,13 +53,13 @@ export async function prune(
       if (options.dryRun) return plan;
       if (!options.force) checkLeavesOne(plan);
       const changes = plan.flatMap(({ action, snapshot }) => (action === "remove" ? { path: snapshot.reference } : []));
-      const work = (): Promise<PruneDecision[]> => carryOut(home, catalog, plan, { emptied, failures }, options);
+      const work = (): Promise<PruneDecision[]> => carryOut(home, catalog, plan, { removal, failures }, options);
       const { result, notes } = await inStepWithMsb(home, changes, work);
       for (const note of notes) options.onNote?.(note);
       return result;
     });
   } finally {
-    for (const folder of emptied) await reclaim(folder).catch((error: MsbsnapError) => failures.push(error));
+    await removal.reclaim().catch((error: unknown) => failures.push(explained(error) as MsbsnapError));
   }
   if (failures.length > 0) throw new PruneIncompleteError(decisions, failures);
   return decisions;
@@ -70,12 +70,12 @@ async function carryOut(
   home: Home,
   catalog: Catalog,
   plan: readonly PruneDecision[],
-  { emptied, failures }: { emptied: Set<string>; failures: MsbsnapError[] },
+  { removal, failures }: { removal: Removal; failures: MsbsnapError[] },
   { signal, onRemoved }: PruneOptions,
 ): Promise<PruneDecision[]> {
   const outcome = new Map(plan.map((decision) => [decision.snapshot.reference, decision]));
   const doomed = catalog.all.filter(({ path }) => outcome.get(path)?.action === "remove");
-  for (const stored of inRemovalOrder(home, catalog, doomed)) {
+  await inRemovalOrder(home, catalog, doomed, removal, async (stored) => {
     signal?.throwIfAborted();
     const planned = outcome.get(stored.path) as PruneDecision;
     const amend = (change: Partial<PruneDecision>): unknown =>
@@ -84,11 +84,10 @@ async function carryOut(
       failures.length > 0 && catalog.childrenOf(stored).find(({ path }) => outcome.get(path)?.action === "keep");
     if (child) {
       amend({ action: "keep", reason: `an ancestor of ${titleOf(child)}` });
-      continue;
+      return;
     }
     try {
-      for (const folder of foldersAround(stored)) emptied.add(folder);
-      await withdraw(home, stored);
+      await withdraw(home, stored, removal);
     } catch (thrown) {
       const error = explained(thrown);
       if (!(error instanceof MsbsnapError)) throw error;
@@ -101,10 +100,10 @@ async function carryOut(
         amend({ action: "keep", reason: `it could not be removed: ${error.message}`, warning: true });
         failures.push(error);
       }
-      continue;
+      return;
     }
     onRemoved?.(planned);
-  }
+  });
   return [...outcome.values()];
 }
 

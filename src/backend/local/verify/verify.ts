@@ -9,6 +9,7 @@ import { withSources } from "../../../disk/source-file.js";
 import { InvalidArgumentError, SnapshotNotFoundError } from "../../../errors.js";
 import { ImageHealth } from "../../../image/health.js";
 import type { Catalog } from "../../../index/catalog.js";
+import { Lookup } from "../../../index/lookup.js";
 import { loadCatalog } from "../../../index/refresh.js";
 import { absolutePath, type Home } from "../../../msb/home.js";
 import type { OperationOptions } from "../../../progress.js";
@@ -41,7 +42,11 @@ export async function check(
 
   const opened = await checkSnapshot(home, subject as Target, expected, options);
   const { descriptor } = opened;
-  const catalog = known?.catalog ?? (descriptor.parent ? await loadCatalog(home, "read") : undefined);
+  // A missing parent fails only a strict check.
+  const isEnough = (found: Catalog): boolean => !options.strict || found.parentOf(opened) !== undefined;
+  const catalog =
+    known?.catalog ??
+    (descriptor.parent ? await new Lookup(home).find({ identities: [descriptor.parent] }, isEnough) : undefined);
   const image = await (known?.images ?? new ImageHealth(home)).report(descriptor.image, options);
   const unrecorded = filesOf(descriptor).filter((layer) => !layer.integrity);
   return {
