@@ -4,8 +4,8 @@ import { ownNameOf, titleOf } from "../artifact/directory.js";
 import { knownHash } from "../artifact/facts.js";
 import { checkDigest, checkIntegrity } from "../artifact/integrity.js";
 import { parseDescriptor } from "../artifact/parse.js";
-import { blocksOf, type Disk } from "../disk/disk.js";
-import { appendAll, clip, type Extent, subtract, unite } from "../disk/extents.js";
+import type { Disk } from "../disk/disk.js";
+import { appendAll, type Extent } from "../disk/extents.js";
 import type { SourceFile } from "../disk/source-file.js";
 import { passOver } from "../pipeline/pass.js";
 import type { OperationOptions } from "../progress.js";
@@ -85,32 +85,17 @@ export interface BlockScan {
   readonly root: string | null;
   /** The blocks that are not all zeros. */
   readonly data: readonly Extent[];
-  /** The blocks that differ from the base, if one was given. */
-  readonly different: readonly Extent[];
-}
-
-export interface ScannedBase {
-  readonly disk: Disk;
-  readonly data: readonly Extent[];
 }
 
 /** Reads a disk to learn which blocks an archive needs. With `hash`, also checks and gives its Merkle root. */
 export async function scanBlocks(
   { disk, expected, title }: OutgoingFile,
   hash: boolean,
-  base: ScannedBase | null,
   options: Options,
 ): Promise<BlockScan> {
   const data: Extent[] = [];
   const onData = (blocks: readonly Extent[]): void => appendAll(data, blocks);
-  const { root, different } = await passOver(
-    disk,
-    { phase: "scanning", hash, onData, compareWith: base?.disk },
-    options,
-  );
+  const { root } = await passOver(disk, { phase: "scanning", hash, onData }, options);
   if (hash && expected) checkDigest(expected, root, title);
-  const becameHoles = base
-    ? subtract(clip(base.data, { offset: 0, length: disk.size }), blocksOf(disk.pieces, disk.size))
-    : [];
-  return { root, data, different: unite([...different, ...becameHoles]) };
+  return { root, data };
 }

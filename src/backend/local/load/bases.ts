@@ -41,7 +41,7 @@ export type OpenBase = (delta: DeltaHeader, sources: Sources) => Promise<Disk>;
 /** Runs `read`. Only a failed rebuild shows that a copy with no hash is rotten, so a file is then read again over another. */
 export async function withDeltaBase<Result>(
   home: Home,
-  archive: ArchiveInput | null,
+  archive: ArchiveInput,
   options: BaseOptions,
   read: (openBase: OpenBase) => Promise<Result>,
 ): Promise<Result> {
@@ -60,11 +60,6 @@ export async function withDeltaBase<Result>(
       if (!hasAnother || typeof archive !== "string" || !statSync(archive).isFile()) throw error;
     }
   }
-}
-
-/** For a stream, which can be read only once. */
-export function openDeltaBase(home: Home, delta: DeltaHeader, sources: Sources, options: BaseOptions): Promise<Disk> {
-  return withDeltaBase(home, null, options, (openBase) => openBase(delta, sources));
 }
 
 async function copiesOfBase(home: Home, delta: DeltaHeader, { bases = [] }: BaseOptions): Promise<StoredSnapshot[]> {

@@ -12,7 +12,7 @@ import type { ArchivePlan } from "./gather.js";
 import { type ArchiveMember, membersOf } from "./members.js";
 import type { SaveOptions } from "./types.js";
 
-/** Up to this much is compressed at a level that saves a fifth more, and takes about as long as finding it did. */
+/** Up to this much is compressed at a level that makes it a fifth smaller, in about a second of CPU time. */
 const LITTLE_BYTES = 128 << 20;
 /** Each thread takes 18 MiB at this level. */
 const FOR_LITTLE = { level: 9, mostThreads: 2 };

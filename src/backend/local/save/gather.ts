@@ -103,7 +103,7 @@ function omittedOf({ descriptor }: OutgoingSnapshot, { lastLayers, withParents, 
 async function checkLayeredChain(snapshots: readonly OutgoingSnapshot[], options: SaveRequest): Promise<void> {
   const refuse = (problem: string): Error => new UnsupportedError(problem, "Save each on its own, or with --msb 0.6.");
   const rootOf = async (file: OutgoingFile): Promise<string | null> =>
-    file.expected?.digest ?? (await scanBlocks(file, true, null, options)).root;
+    file.expected?.digest ?? (await scanBlocks(file, true, options)).root;
   const layers = new Map<string, OutgoingFile>();
   for (const [index, { descriptor, files }] of snapshots.entries()) {
     if (index > 0 && descriptor.parent !== snapshots[index - 1]?.descriptor.id)

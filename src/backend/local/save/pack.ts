@@ -79,7 +79,7 @@ async function packFile(
   const trustHoles = options.trustHoles && !isDense && !path.endsWith(".qcow2");
   // The pieces of one raw file are whole blocks already.
   let map: readonly Extent[] = "file" in disk ? disk.pieces : blocksOf(disk.pieces, disk.size);
-  if (!isDense && !trustHoles) map = (await scanBlocks(file, false, null, options)).data;
+  if (!isDense && !trustHoles) map = (await scanBlocks(file, false, options)).data;
   const refuseZeros = (data: readonly Extent[], batch: BatchPlan): void => {
     if (totalLength(data) < totalLength(batch.runs)) throw new StoredZeros();
   };
