@@ -79,9 +79,13 @@ export async function inRemovalOrder(
       return { stored, rank: 2 * (catalog?.depthOf(stored) ?? 0) + Number(isLink) };
     })
     .toSorted((a, b) => b.rank - a.rank);
-  for (const [index, { stored, rank }] of ranked.entries()) {
-    await visit(stored);
-    if (rank !== ranked[index + 1]?.rank) await removal.sync();
+  try {
+    for (const [index, { stored, rank }] of ranked.entries()) {
+      if (rank !== ranked[index - 1]?.rank) await removal.sync();
+      await visit(stored);
+    }
+  } finally {
+    await removal.sync();
   }
 }
 
