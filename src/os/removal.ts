@@ -20,9 +20,10 @@ export class Removal {
     const name = `${RETIRED_PREFIX}${randomUUID()}`;
     const moveTo = (folder: string): Promise<string> =>
       ownChange(path, () => rename(path, join(folder, name))).then(() => join(folder, name));
-    const hidden = await moveTo(workFolderIn(dirname(path))).catch((error: unknown) => {
+    const workFolder = workFolderIn(dirname(path));
+    const hidden = await moveTo(workFolder).catch((error: unknown) => {
       // The work folder would have had to grow.
-      if (!hasCode(error, "ENOSPC", "EDQUOT")) throw error;
+      if (workFolder === dirname(path) || !hasCode(error, "ENOSPC", "EDQUOT")) throw error;
       return moveTo(dirname(path));
     });
     this.#retired.push({ hidden, path });
