@@ -22,7 +22,11 @@ export class Stock {
   /** The frames that it has read and found sound, by pack and offset. */
   readonly #checked = new Set<string>();
 
-  constructor(private readonly remote: Remote) {}
+  readonly #reader: PackReader;
+
+  constructor(private readonly remote: Remote) {
+    this.#reader = new PackReader(remote.storage);
+  }
 
   async refresh(): Promise<void> {
     const { storage } = this.remote;
@@ -73,7 +77,7 @@ export class Stock {
   }
 
   async #read(pack: Pack, usage: Usage): Promise<void> {
-    const reader = new PackReader(this.remote.storage);
+    const reader = this.#reader;
     try {
       const frames = (await reader.framesFor(usage, [pack])).flatMap((each) => each.frames);
       const unread = frames.filter(({ offset }) => !this.#checked.has(`${pack.digest} ${offset}`));

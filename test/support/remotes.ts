@@ -36,6 +36,9 @@ export interface TestRemote {
   remove(key: string): Promise<unknown>;
 }
 
+/** Makes the randomised runs on remotes so many times as long. */
+export const SCALE = Number(process.env.MSBSNAP_TEST_REMOTE_SCALE ?? 1);
+
 export const filesUnder = (dir: string) =>
   (existsSync(dir) ? readdirSync(dir, { recursive: true }).map(String) : [])
     .filter((name) => statSync(join(dir, name)).isFile())

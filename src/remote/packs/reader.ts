@@ -9,9 +9,12 @@ import { checkOf, type Frame, MAX_HEAD_BYTES, type PackHead, parseHead } from ".
 
 /** Frames that lie side by side are fetched together, up to this size. */
 const RANGE_BYTES = 5 << 20;
-const RANGES = { folder: 4, s3: 8, registry: 8 };
+const RANGES = { folder: 4, s3: 6, registry: 6 };
 
-export type RangeSource = Pick<Storage, "location" | "kind" | "getRange">;
+export interface RangeSource extends Pick<Storage, "location" | "kind"> {
+  /** It may read into `into`, which is long enough. */
+  getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null>;
+}
 
 export interface PackFrames {
   readonly pack: Pack;
@@ -21,6 +24,9 @@ export interface PackFrames {
 
 export class PackReader {
   readonly #heads = new Map<string, PackHead>();
+
+  /** A new buffer for each range would pile up faster than it is collected. */
+  readonly #spare: Buffer[] = [];
 
   constructor(private readonly source: RangeSource) {}
 
@@ -55,18 +61,20 @@ export class PackReader {
     });
   }
 
-  /** Gives `visit` the unchecked bytes of each frame, in no order. */
+  /** Gives `visit` the unchecked bytes of each frame, in no order. They are lent until its promise settles. */
   async eachFrame(
     wanted: readonly PackFrames[],
     visit: (pack: Pack, frame: Frame, bytes: Buffer) => unknown,
   ): Promise<void> {
     await inParallel(wanted.flatMap(rangesOf), RANGES[this.source.kind], async ({ pack, frames }) => {
       const [first, last] = [frames[0], frames.at(-1)] as [Frame, Frame];
-      const bytes = await this.#read(pack, first.offset, last.offset + last.length - first.offset);
+      const into = this.#spare.pop() ?? Buffer.allocUnsafeSlow(RANGE_BYTES);
+      const bytes = await this.#read(pack, first.offset, last.offset + last.length - first.offset, into);
       for (const frame of frames) {
         const at = frame.offset - first.offset;
         await visit(pack, frame, bytes.subarray(at, at + frame.length));
       }
+      this.#spare.push(into);
     });
   }
 
@@ -74,8 +82,9 @@ export class PackReader {
     return damagedBlob(this.source, pack, `the frame at byte ${offset} fails its check`);
   }
 
-  async #read(blob: Blob, offset: number, length: number): Promise<Buffer> {
-    const bytes = length === 0 ? Buffer.alloc(0) : await this.source.getRange(keyOfBlob(blob.digest), offset, length);
+  async #read(blob: Blob, offset: number, length: number, into?: Buffer): Promise<Buffer> {
+    const bytes =
+      length === 0 ? Buffer.alloc(0) : await this.source.getRange(keyOfBlob(blob.digest), offset, length, into);
     if (!bytes) throw missingBlob(this.source, blob);
     if (bytes.length < length) throw damagedBlob(this.source, blob, "it is cut short");
     return bytes;

@@ -6,6 +6,8 @@ import { PackWorker } from "./worker.js";
 /** Enough to keep each thread busy while the caller prepares the next. */
 export const FRAMES_IN_FLIGHT: number = THREADS + 2;
 
+const THOROUGH_THREADS = 2;
+
 /** None is ever dropped: shared memory is freed only once every thread has collected its garbage. */
 const spare: Uint8Array[] = [];
 
@@ -16,6 +18,10 @@ export function borrowFrameMemory(): Uint8Array {
 
 export function returnFrameMemory(memory: Uint8Array): void {
   spare.push(memory);
+}
+
+function idlestOf(actors: ReadonlyArray<Actor<PackWorker>>): Actor<PackWorker> {
+  return actors.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
 }
 
 /** A pack worker on each thread. */
@@ -29,7 +35,12 @@ export class PackWorkers {
   }
 
   get idlest(): Actor<PackWorker> {
-    return this.#actors.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
+    return idlestOf(this.#actors);
+  }
+
+  /** A level's tables stay with each thread that has used it, and a high level's take 18 MiB. */
+  compressorFor(level: number | null): Actor<PackWorker> {
+    return idlestOf(level === null ? this.#actors : this.#actors.slice(0, THOROUGH_THREADS));
   }
 
   /** Lends `work` a copy of a frame in shared memory. */

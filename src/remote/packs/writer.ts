@@ -10,7 +10,8 @@ import { borrowFrameMemory, FRAMES_IN_FLIGHT, type PackWorkers, returnFrameMemor
 
 /** A pack is closed once its frames reach this size. */
 const PACK_BYTES = 8 << 20;
-const UPLOADS = 3;
+/** Beside the one that is being filled. */
+const UPLOADS = { folder: 2, s3: 3, registry: 3 };
 
 /** For when there is little to compress. It saves a fifth of the bytes, and higher levels save little more. */
 export const THOROUGH_LEVEL = 9;
@@ -84,7 +85,8 @@ export class PackWriter {
     if (!this.#open) return;
     const { memory, hashes, blocks } = this.#open;
     this.#open = null;
-    const compressed = this.workers.idlest.call("compress", memory, blocks, this.settings.level());
+    const level = this.settings.level();
+    const compressed = this.workers.compressorFor(level).call("compress", memory, blocks, level);
     await this.#append(memory, compressed, hashes.subarray(0, blocks * HASH_BYTES));
   }
 
@@ -120,7 +122,7 @@ export class PackWriter {
       this.#uploading,
       this.storage.put(keyOfBlob(digest), parts).then(() => void this.#spareBodies.push(body)),
     );
-    await waitFor(this.#uploading, UPLOADS);
+    await waitFor(this.#uploading, UPLOADS[this.storage.kind]);
   }
 }
 

@@ -56,12 +56,12 @@ export class PackChecker implements RangeSource {
     if (fault) throw fault;
   }
 
-  async getRange(key: string, offset: number, length: number): Promise<Buffer | null> {
+  async getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null> {
     const path = this.#sound.get(key);
-    if (!path) return this.remote.storage.getRange(key, offset, length);
+    if (!path) return (this.remote.storage as RangeSource).getRange(key, offset, length, into);
     const file = await open(path);
     const { buffer, bytesRead } = await file
-      .read(Buffer.allocUnsafe(length), 0, length, offset)
+      .read(into ?? Buffer.allocUnsafe(length), 0, length, offset)
       .finally(() => file.close());
     return buffer.subarray(0, bytesRead);
   }

@@ -1,5 +1,13 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { ensure, LeaseLostError, profileStatus, RemoteError, Snapshot, Workspace } from "../../../src/sdk/index.js";
+import {
+  ensure,
+  LeaseLostError,
+  listRemote,
+  profileStatus,
+  RemoteError,
+  Snapshot,
+  Workspace,
+} from "../../../src/sdk/index.js";
 import { cacheFakeImage, gate, shell, useFakeBuilder, writeProfile } from "../../support/fake-builder.js";
 import { makeRepo, useGitConfig } from "../../support/git.js";
 import { tempDir, useHome } from "../../support/home.js";
@@ -56,7 +64,7 @@ test("twenty callers over four homes cause one build, and each other home downlo
   let downloads = 0;
   await interceptS3(s3.endpoint, ({ method, url, headers }, _, pass) => {
     // One read of frames for each download.
-    if (method === "GET" && /\/blobs\/\w/.test(url) && !headers.range?.startsWith("bytes=0-")) downloads++;
+    if (method === "GET" && /\/blobs\/\w/.test(url) && /^bytes=[1-9]/.test(headers.range ?? "")) downloads++;
     pass();
   });
   const homes = Array.from({ length: 4 }, newHost);
@@ -200,7 +208,7 @@ test("a build that cannot be pushed is not published, and the last good one stay
   expect(await ensure(file)).toMatchObject({ outcome: "cache_hit", digest });
 });
 
-test("a Workspace travels as a delta, through a folder too, and fleets with different remotes stay apart", async () => {
+test("a Workspace travels with its profile, through a folder too, and fleets with different remotes stay apart", async () => {
   const [file, folder] = [quick(), folderRemote()];
   const elsewhere = await ensure(file);
   useGitConfig("");
@@ -213,7 +221,7 @@ test("a Workspace travels as a delta, through a folder too, and fleets with diff
   }
   expect(results).toMatchObject([{ outcome: "rebuilt" }, { outcome: "cache_hit", digest: results[0].digest }]);
   const profile = await ensure(file, { remote: folder.url });
-  expect(JSON.parse(String(await folder.get(recordKey(results[0])))).base).toBe(profile.digest);
+  expect(await listRemote(folder.url)).toMatchObject([{ parent: profile.digest }, { digest: profile.digest }]);
   expect(await ensure(file)).toMatchObject({ outcome: "cache_hit", digest: elsewhere.digest });
 });
 

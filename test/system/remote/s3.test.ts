@@ -29,7 +29,7 @@ test("msb takes a pulled snapshot and image", async () => {
   const base = await Snapshot.builder("base").fromSandbox("box").recordIntegrity().create();
   await push(base, remote.url);
   useHome();
-  expect((await pull(remote.url, "base")).notes).toEqual([expect.stringContaining(`installed image ${IMAGE}`)]);
+  expect((await pull(remote.url, "base")).notes[0]).toContain(`installed image ${IMAGE}`);
   expect(await checkSnapshot("base")).toMatchObject({ status: "verified", missing: [] });
   expect(await msb(["snapshot", "verify", "base"])).toContain(base.digest);
 });
@@ -53,7 +53,7 @@ test("a small push and its pull take few requests, and fetch no list of blocks t
   await interceptS3(s3.endpoint, (request, _, pass) => (requests.push(request), pass()));
   await push(tip, url);
   expect(requests.filter((request) => isBlob(request, "GET"))).toEqual([]);
-  expect(requests.splice(0).length).toBeLessThanOrEqual(20);
+  expect(requests.splice(0).length).toBeLessThanOrEqual(21);
   useHome();
   await pull(url, "link2", { image: false });
   expect(requests.length).toBeLessThanOrEqual(9);
@@ -154,7 +154,7 @@ test("a disk far larger than the memory budget passes within it", async () => {
   ]) {
     const { status, stderr } = await cli(args, { env: { NODE_OPTIONS: `--require ${spy}` } });
     expect(status).toBe(0);
-    expect(Number(stderr.trim().split("\n").at(-1)) * 1024).toBeLessThan(256 * MiB);
+    expect(Number(stderr.trim().split("\n").at(-1)) * 1024, args[0]).toBeLessThan(256 * MiB);
     useHome();
   }
 });

@@ -1,0 +1,95 @@
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { sha256Of } from "../../../src/artifact/digest.js";
+import { hashesFrom } from "../../../src/pipeline/blocks/hash.js";
+import { BlockIndex } from "../../../src/remote/block-index/block-index.js";
+import { encodeHead, parseHead } from "../../../src/remote/packs/format.js";
+import { push } from "../../../src/sdk/index.js";
+import { makeSnapshot, noise } from "../../support/disks.js";
+import { tempDir } from "../../support/home.js";
+import { blocksOf, filesUnder, flipped, folderRemote, layoutOf, packKeys } from "../../support/remotes.js";
+import { decompress } from "../../support/zstd.js";
+
+const KEY = "ab".repeat(32);
+
+test("a pack's head gives its frames back, and nothing once a bit of it has flipped", () => {
+  const frame = fc.record({
+    blocks: fc.integer({ min: 1, max: 1024 }),
+    length: fc.nat(4 << 20),
+    check: fc.stringMatching(/^[\w-]{16}$/),
+  });
+  const property = fc.property(fc.array(frame, { maxLength: 64 }), fc.nat(), (frames, at) => {
+    const hashes = Buffer.alloc(12 * frames.reduce((sum, { blocks }) => sum + blocks, 0));
+    const head = encodeHead(KEY, frames, hashes);
+    const size = frames.reduce((sum, { length }) => sum + length, head.length + hashes.length);
+    expect(parseHead(head, size)).toMatchObject({ blockKey: KEY, frames: frames.map((each) => ({ ...each })) });
+    expect(() => parseHead(head, size + 1)).toThrow(RangeError);
+    const parse = () => parseHead(flipped(head, at % head.length), size);
+    // Without its signature and version it is no pack at all.
+    if (at % head.length >= 8 && at % head.length < 22) expect(parse()).toBeNull();
+    else expect(parse).toThrow(RangeError);
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test("any zstd decoder gives a pack's blocks", async () => {
+  const [remote, blocks] = [folderRemote(), blocksOf("plain", 5)];
+  const snapshot = await makeSnapshot("plain", layoutOf(blocks));
+  await push(snapshot, remote.url);
+  expect(decompress(await remote.get((await packKeys(remote, snapshot))[0])).equals(Buffer.concat(blocks))).toBe(true);
+});
+
+test("the index finds each block of a usable pack, stays in few files, and forgets packs that are gone", async () => {
+  const folder = tempDir();
+  // The first is too large to be read whole.
+  const packs = [300_000, ...Array.from({ length: 40 }, (_, index) => 37 * (index % 7))].map((blocks, index) => ({
+    pack: { digest: sha256Of(String(index)), size: 1, blocks },
+    hashes: hashesFrom(noise(12 * blocks, index)),
+  }));
+  for (const { pack, hashes } of packs) {
+    const index = await BlockIndex.open(
+      folder,
+      KEY,
+      () => true,
+      () => false,
+    );
+    for (let block = 0; block < pack.blocks; block++) index.add(hashes, block);
+    index.addPack(pack);
+    await index.save();
+    index.close();
+  }
+  expect(filesUnder(folder).length).toBeLessThan(8);
+
+  const barred = packs[3].pack.digest;
+  const index = await BlockIndex.open(
+    folder,
+    KEY,
+    ({ digest }) => digest !== barred,
+    () => false,
+  );
+  for (const { pack, hashes } of packs) {
+    const blocks = Array.from({ length: Math.min(pack.blocks, 999) }, (_, count) =>
+      count % 3 ? count : pack.blocks - 1 - count,
+    );
+    const found = blocks
+      .map((block) => index.find(hashes, block))
+      .map((place) => (place < 0 ? null : index.places.locate(place)));
+    expect(found.map((each) => each && [each.pack.digest, each.first])).toEqual(
+      blocks.map((block) => (pack.digest === barred ? null : [pack.digest, block])),
+    );
+  }
+  expect(index.find(hashesFrom(noise(12, "other")), 0)).toBe(-1);
+  index.close();
+
+  (
+    await BlockIndex.open(
+      folder,
+      KEY,
+      () => true,
+      ({ blocks }) => blocks > 1000,
+    )
+  ).close();
+  expect(filesUnder(folder).reduce((sum, file) => sum + statSync(join(folder, file)).size, 0)).toBeLessThan(200_000);
+});
