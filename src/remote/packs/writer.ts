@@ -1,15 +1,17 @@
 // Gathers blocks into frames, and frames into packs, in the order in which they are added.
-import { createHash } from "node:crypto";
+import { sha256Of } from "../../artifact/digest.js";
 import { BLOCK } from "../../disk/units.js";
 import { bytesOfHashes, HASH_BYTES, type Hashes } from "../../pipeline/blocks/hash.js";
 import { keyOfBlob } from "../objects.js";
 import type { Pack } from "../places.js";
 import type { Storage } from "../storage/storage.js";
-import { encodeHead, FRAME_BLOCKS, type FrameSummary, MAX_FRAME_BYTES, MAX_FRAMES } from "./format.js";
+import { encodeHead, FRAME_BLOCKS, type FrameSummary, MAX_FRAME_BYTES, MAX_FRAMES, MAX_HEAD_BYTES, MAX_PACK_BLOCKS } from "./format.js";
 import { borrowFrameMemory, FRAMES_IN_FLIGHT, type PackWorkers, returnFrameMemory } from "./workers.js";
 
 /** A pack is closed once its frames reach this size. */
 const PACK_BYTES = 8 << 20;
+/** Left free before the frames, so that a pack is sent from one buffer without a copy. */
+const HEAD_ROOM = MAX_HEAD_BYTES + MAX_PACK_BLOCKS * HASH_BYTES;
 /** Beside the one that is being filled. */
 const UPLOADS = { folder: 2, s3: 3, registry: 3 };
 
@@ -94,9 +96,9 @@ export class PackWriter {
     const earlier = this.#compressing.at(-1);
     const append = async (): Promise<void> => {
       const frame = await compressed.finally(() => earlier);
-      const body = (): Buffer => this.#spareBodies.pop() ?? Buffer.allocUnsafeSlow(PACK_BYTES + MAX_FRAME_BYTES);
+      const body = (): Buffer => this.#spareBodies.pop() ?? Buffer.allocUnsafeSlow(HEAD_ROOM + PACK_BYTES + MAX_FRAME_BYTES);
       const pack = (this.#pack ??= { body: body(), length: 0, frames: [], hashes: [] });
-      pack.body.set(memory.subarray(0, frame.length), pack.length);
+      pack.body.set(memory.subarray(0, frame.length), HEAD_ROOM + pack.length);
       pack.length += frame.length;
       pack.frames.push(frame);
       pack.hashes.push(hashes);
@@ -114,14 +116,13 @@ export class PackWriter {
     const { body, length, frames } = this.#pack;
     const hashes = Buffer.concat(this.#pack.hashes);
     this.#pack = null;
-    const parts = [encodeHead(this.settings.blockKey, frames, hashes), hashes, body.subarray(0, length)];
-    const digest = `sha256:${parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest("hex")}`;
-    const size = parts.reduce((sum, part) => sum + part.length, 0);
-    this.settings.onPack({ digest, size, blocks: hashes.length / HASH_BYTES });
-    enqueue(
-      this.#uploading,
-      this.storage.put(keyOfBlob(digest), parts).then(() => void this.#spareBodies.push(body)),
-    );
+    const head = encodeHead(this.settings.blockKey, frames, hashes);
+    const bytes = body.subarray(HEAD_ROOM - hashes.length - head.length, HEAD_ROOM + length);
+    hashes.copy(bytes, head.copy(bytes));
+    const digest = sha256Of(bytes);
+    this.settings.onPack({ digest, size: bytes.length, blocks: hashes.length / HASH_BYTES });
+    const upload = this.storage.put(keyOfBlob(digest), bytes).then(() => void this.#spareBodies.push(body));
+    enqueue(this.#uploading, upload);
     await waitFor(this.#uploading, UPLOADS[this.storage.kind]);
   }
 }
