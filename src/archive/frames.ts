@@ -1,5 +1,5 @@
 // Whole zstd frames that stand alone, so that any thread can make or decode one.
-import { ZstdContext, ZstdError } from "./libzstd.js";
+import { ZstdContext, ZstdError, type ZstdParameters } from "./libzstd.js";
 import { parametersFor } from "./zstd.js";
 
 export class FrameCompressor {
@@ -7,9 +7,9 @@ export class FrameCompressor {
   #output = Buffer.alloc(0);
 
   /** A null level is the one that `save` uses. */
-  constructor(level: number | null, done: AbortSignal) {
+  constructor(level: number | null, done: AbortSignal, changes: ZstdParameters = {}) {
     this.#context = new ZstdContext("compress", done);
-    this.#context.set(parametersFor(level));
+    this.#context.set({ ...parametersFor(level), ...changes });
   }
 
   /** The result is good until the next call. */

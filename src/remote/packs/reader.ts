@@ -11,10 +11,7 @@ import { checkOf, type Frame, MAX_HEAD_BYTES, type PackHead, parseHead } from ".
 const RANGE_BYTES = 5 << 20;
 const RANGES = { folder: 4, s3: 6, registry: 6 };
 
-export interface RangeSource extends Pick<Storage, "location" | "kind"> {
-  /** It may read into `into`, which is long enough. */
-  getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null>;
-}
+export type RangeSource = Pick<Storage, "location" | "kind" | "getRange">;
 
 export interface PackFrames {
   readonly pack: Pack;

@@ -14,6 +14,9 @@ export interface OpenFile {
 /** Triples of a first block in the source, a count, and a first block in the target. */
 export type Moves = Uint32Array;
 
+/** Wins back some of what frames lose by standing alone. */
+const LARGER_TABLE = { hashLog: 18 };
+
 /** One for each thread: every method is done with it before it returns. */
 let scratch: Buffer | undefined;
 
@@ -29,7 +32,8 @@ export class PackWorker {
 
   /** Replaces the blocks in `memory` with their frame. */
   compress(memory: Uint8Array, blocks: number, level: number | null): FrameSummary {
-    const compressor = this.#compressors.get(level) ?? new FrameCompressor(level, this.done);
+    const compressor =
+      this.#compressors.get(level) ?? new FrameCompressor(level, this.done, level === null ? LARGER_TABLE : {});
     this.#compressors.set(level, compressor);
     const frame = compressor.compress(memory.subarray(0, blocks * BLOCK));
     memory.set(frame);

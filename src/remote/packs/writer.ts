@@ -5,7 +5,15 @@ import { bytesOfHashes, HASH_BYTES, type Hashes } from "../../pipeline/blocks/ha
 import { keyOfBlob } from "../objects.js";
 import type { Pack } from "../places.js";
 import type { Storage } from "../storage/storage.js";
-import { encodeHead, FRAME_BLOCKS, type FrameSummary, MAX_FRAME_BYTES, MAX_FRAMES, MAX_HEAD_BYTES, MAX_PACK_BLOCKS } from "./format.js";
+import {
+  encodeHead,
+  FRAME_BLOCKS,
+  type FrameSummary,
+  MAX_FRAME_BYTES,
+  MAX_FRAMES,
+  MAX_HEAD_BYTES,
+  MAX_PACK_BLOCKS,
+} from "./format.js";
 import { borrowFrameMemory, FRAMES_IN_FLIGHT, type PackWorkers, returnFrameMemory } from "./workers.js";
 
 /** A pack is closed once its frames reach this size. */
@@ -96,7 +104,8 @@ export class PackWriter {
     const earlier = this.#compressing.at(-1);
     const append = async (): Promise<void> => {
       const frame = await compressed.finally(() => earlier);
-      const body = (): Buffer => this.#spareBodies.pop() ?? Buffer.allocUnsafeSlow(HEAD_ROOM + PACK_BYTES + MAX_FRAME_BYTES);
+      const body = (): Buffer =>
+        this.#spareBodies.pop() ?? Buffer.allocUnsafeSlow(HEAD_ROOM + PACK_BYTES + MAX_FRAME_BYTES);
       const pack = (this.#pack ??= { body: body(), length: 0, frames: [], hashes: [] });
       pack.body.set(memory.subarray(0, frame.length), HEAD_ROOM + pack.length);
       pack.length += frame.length;

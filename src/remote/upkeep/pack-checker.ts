@@ -58,7 +58,7 @@ export class PackChecker implements RangeSource {
 
   async getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null> {
     const path = this.#sound.get(key);
-    if (!path) return (this.remote.storage as RangeSource).getRange(key, offset, length, into);
+    if (!path) return this.remote.storage.getRange(key, offset, length, into);
     const file = await open(path);
     const { buffer, bytesRead } = await file
       .read(into ?? Buffer.allocUnsafe(length), 0, length, offset)

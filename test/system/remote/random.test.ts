@@ -89,7 +89,7 @@ async function work(
   return state;
 }
 
-async function runOn(store: TestRemote, steps: number, calm = () => {}) {
+async function expectSoundAfterRun(store: TestRemote, steps: number, calm = () => {}) {
   const pool = blocksOf("pool", 1500);
   const homes = [];
   for (let id = 0; id < HOMES; id++) homes.push(await makeHome(id, pool));
@@ -136,7 +136,7 @@ async function runOn(store: TestRemote, steps: number, calm = () => {}) {
   expect(Object.values(await verdicts(store.url))).toEqual(digests.map(() => "verified"));
 }
 
-test("on a folder", { timeout: 300_000 * SCALE }, () => runOn(folderRemote(), 20));
+test("on a folder", { timeout: 300_000 * SCALE }, () => expectSoundAfterRun(folderRemote(), 20));
 
 test("on S3", { timeout: 300_000 * SCALE }, async () => {
   const roll = dice("network");
@@ -150,5 +150,5 @@ test("on S3", { timeout: 300_000 * SCALE }, async () => {
     if (fault === 3) return setTimeout(pass, 300);
     pass(fault === 4 && request.method === "GET" ? roll(2000) : Infinity);
   });
-  await runOn(s3.newRemote(), 10, () => (isStormy = false));
+  await expectSoundAfterRun(s3.newRemote(), 10, () => (isStormy = false));
 });
