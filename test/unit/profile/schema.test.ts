@@ -9,6 +9,6 @@ test.each([
 ])("schema/%s.schema.json is what the validator accepts", async (name, title, schema) => {
   const generated = toJsonSchema(schema, { ignoreActions: ["check", "trim", "to_lower_case"] });
   await expect(`${JSON.stringify({ title, ...generated }, null, 2)}\n`).toMatchFileSnapshot(
-    `../../../../schema/${name}.schema.json`,
+    `../../../schema/${name}.schema.json`,
   );
 });
