@@ -44,11 +44,16 @@ try {
     "clean",
   ]);
 
-  console.log("# Carry both to another home, and check what arrived.");
+  console.log(
+    "# Carry both to another home, and check what arrived. The first archive had no image, so that is missing.",
+  );
   msbsnap("laptop", ["save", "app", "app.tar.zst", "--with-parents"]);
   const [, arrived] = msbsnap("offline", ["load", "app.tar.zst"]);
   msbsnap("offline", ["tree"]);
   msbsnap("offline", ["verify", "app", "--expect", digest]);
+
+  console.log("# Read the guest's files without booting it.");
+  msbsnap("offline", ["files", "app", "/root"]);
   msbsnap("offline", ["cat", "app", "/root/hello.txt"]);
 
   console.log("# Flip one bit of its 4 GiB disk.");

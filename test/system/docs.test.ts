@@ -1,7 +1,7 @@
 // Runs the manual's examples as they are written, each page in a home that has what the page speaks of.
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { afterAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { metadataFile } from "../../src/image/cache.js";
 import { API_KEY, TestCloud } from "../support/cloud.js";
 import { FAKE_IMAGE, useFakeBuilder, useFakeMsb07 } from "../support/fake-builder.js";
@@ -48,18 +48,12 @@ async function sandboxes(version: MsbVersion) {
   }
 }
 
-async function snapshots(version: MsbVersion) {
-  await sandboxes(version);
-  await cliJson(["create", "base", "--from", "builder"]);
-  await cliJson(["create", "app", "--from", "worker", "--parent", "base"]);
-}
-
 /** The builder is a stand-in here. test/vm builds in real ones. */
 async function profile(version: MsbVersion, project: string) {
   useFakeBuilder();
   if (version === "0.7.2") useFakeMsb07();
   copyFileSync(...[FAKE_IMAGE, "node:22"].map((image) => join(currentHome(), "cache", metadataFile(image))));
-  writeFileSync(join(project, "msbsnap.json"), blocksOf("docs/environment.md")[0].code);
+  writeFileSync(join(project, "msbsnap.json"), blocksOf(ENVIRONMENT)[0].code);
   const files = {
     "package.json": "{}",
     "package-lock.json": '{"lockfileVersion":3,"packages":{"":{}}}',
@@ -75,37 +69,36 @@ async function profile(version: MsbVersion, project: string) {
   onTestFinished(() => void delete process.env.MSB_PATH);
 }
 
+/** As a reader does them: in this order, in one home. The guide's other page needs the stand-in builder. */
+const TASKS = ["first-snapshot", "air-gap", "ci", "backup", "team", "look-inside"].map((name) => `docs/${name}.md`);
+const ENVIRONMENT = "docs/environment.md";
+
 let s3: ReturnType<typeof startS3> | undefined;
 afterAll(async () => (await s3)?.stop());
 
-/** Each runs in a home of either msb. */
-const GUIDE: Record<string, SetUp> = {
-  "docs/first-snapshot.md": sandboxes,
-  "docs/air-gap.md": async (version) => (await snapshots(version), { "/media/usb": tempDir() }),
-  "docs/ci.md": snapshots,
-  "docs/backup.md": async (version) => (await snapshots(version), { "/mnt/backup": tempDir() }),
-  async "docs/team.md"(version) {
-    const [{ endpoint }, registry] = await Promise.all([(s3 ??= startS3()), startRegistry(), snapshots(version)]);
-    onTestFinished(registry.stop);
-    return {
-      "sudo ": "",
-      developers: String(process.getgid()),
-      "/srv": tempDir(),
-      "my-bucket": `${BUCKET}/${version}`,
-      "http://localhost:8333": endpoint,
-      "my-key": S3_KEYS.accessKeyId,
-      "my-secret": S3_KEYS.secretAccessKey,
-      "registry.example.com": registry.host,
-    };
-  },
-  async "docs/environment.md"(version, project) {
-    await profile(version, project);
-    const redis = await startRedis();
-    onTestFinished(redis.stop);
-    return { "/srv/snapshots": tempDir(), "redis://:my-password@redis.internal:6379": redis.url };
-  },
-  "docs/look-inside.md": snapshots,
-};
+async function sandboxesAndRemotes(version: MsbVersion) {
+  const [{ endpoint }, registry] = await Promise.all([(s3 ??= startS3()), startRegistry(), sandboxes(version)]);
+  onTestFinished(registry.stop);
+  return {
+    "/media/usb": tempDir(),
+    "/mnt/backup": tempDir(),
+    "/srv": tempDir(),
+    "sudo ": "",
+    developers: String(process.getgid()),
+    "my-bucket": `${BUCKET}/${version}`,
+    "http://localhost:8333": endpoint,
+    "my-key": S3_KEYS.accessKeyId,
+    "my-secret": S3_KEYS.secretAccessKey,
+    "registry.example.com": registry.host,
+  };
+}
+
+async function fleet(version: MsbVersion, project: string) {
+  await profile(version, project);
+  const redis = await startRedis();
+  onTestFinished(redis.stop);
+  return { "/srv/snapshots": tempDir(), "redis://:my-password@redis.internal:6379": redis.url };
+}
 
 const OTHERS: Record<string, [MsbVersion, SetUp]> = {
   "README.md": ["0.7.2", sandboxes],
@@ -116,7 +109,8 @@ const OTHERS: Record<string, [MsbVersion, SetUp]> = {
   "docs/dashboard.md": [
     "0.6.18",
     async (version, project) => {
-      await snapshots(version);
+      await sandboxes(version);
+      await cliJson(["create", "base", "--from", "builder"]);
       await profile(version, project);
       const [port] = await freePorts(1);
       return { 7437: String(port), "msbsnap serve": `msbsnap serve --port ${port}` };
@@ -133,13 +127,13 @@ const OTHERS: Record<string, [MsbVersion, SetUp]> = {
 };
 
 /** A block that begins with "# On" runs in a home of its own for that machine, whose msb is the other one. */
-async function expectExamplesToRun(page: string, version: MsbVersion, setUp: SetUp) {
+async function expectExamplesToRun(pages: string[], version: MsbVersion, setUp: SetUp) {
   const project = newProject();
   const standIns = Object.entries((await setUp(version, project)) ?? {});
   const PATH = [join(project, "node_modules/.bin"), process.env.PATH].join(":");
   const homes = new Map([["", currentHome()]]);
-  expect(runnable(page)).not.toEqual([]);
-  for (const block of runnable(page)) {
+  for (const page of pages) expect(runnable(page), page).not.toEqual([]);
+  for (const block of pages.flatMap(runnable)) {
     const [machine] = /^# On .*/.exec(block.code) ?? [""];
     if (!homes.has(machine)) {
       homes.set(machine, tempDir());
@@ -154,15 +148,17 @@ async function expectExamplesToRun(page: string, version: MsbVersion, setUp: Set
   }
 }
 
-test.each(Object.keys(GUIDE).flatMap((page) => [[page, "0.6.18"] as const, [page, "0.7.2"] as const]))(
-  "the task of %s can be done beside msb %s",
-  (page, version) => expectExamplesToRun(page, version, GUIDE[page]),
-);
+describe.each(["0.6.18", "0.7.2"] as const)("beside msb %s", (version) => {
+  test("the guide's tasks can be done one after another", () =>
+    expectExamplesToRun(TASKS, version, sandboxesAndRemotes));
+  test("an environment can be declared", () => expectExamplesToRun([ENVIRONMENT], version, fleet));
+});
 
-test.each(Object.keys(OTHERS))("the examples of %s run", (page) => expectExamplesToRun(page, ...OTHERS[page]));
+test.each(Object.keys(OTHERS))("the examples of %s run", (page) => expectExamplesToRun([page], ...OTHERS[page]));
 
 test("no page's examples are left out", () => {
-  expect(PAGES.filter((page) => runnable(page).length > 0 && !GUIDE[page] && !OTHERS[page])).toEqual([]);
+  const covered = [...TASKS, ENVIRONMENT, ...Object.keys(OTHERS)];
+  expect(PAGES.filter((page) => runnable(page).length > 0 && !covered.includes(page))).toEqual([]);
 });
 
 test("every file of the project that a page names exists", () => {
