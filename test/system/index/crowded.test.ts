@@ -145,6 +145,7 @@ describe("a child that joins a group, which leaves the store's own folder as it 
     const { parent, parentArchive, childArchive } = await family("0.7");
     addCrowd(currentHome(), parent.path, 260);
     await Snapshot.load(parentArchive);
+    await Snapshot.list();
     const database = openDatabase(indexFile());
     database.exec("BEGIN IMMEDIATE");
     await cliJson(["load", childArchive, "--group", "s7"]);
