@@ -106,19 +106,20 @@ export class Claim {
     }
   }
 
-  /** One that cannot be deleted runs out. */
   async release(): Promise<void> {
     clearInterval(this.#timer);
     const remove = (): Promise<void> => this.storage.delete(this.#key);
-    await this.#writing?.then(remove, remove).catch(() => {});
+    await this.#writing?.then(remove, remove);
   }
 }
 
+/** A claim that cannot be deleted fails nothing, since it runs out. `onLeft` hears why. */
 export async function withClaim<Result>(
   storage: Storage,
   snapshot: string | null,
   work: (claim: Claim) => Promise<Result>,
+  onLeft: (error: Error) => void = () => {},
 ): Promise<Result> {
   const claim = new Claim(storage, snapshot);
-  return work(claim).finally(() => claim.release());
+  return work(claim).finally(() => claim.release().catch(onLeft));
 }

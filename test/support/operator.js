@@ -26,7 +26,7 @@ process.on("message", async ({ home, operation, ...settings }) => {
   process.env.MSB_HOME = home;
   try {
     const result = await operations[operation](settings);
-    process.send({ code: "done", digest: result?.digest, notes: result?.toJSON?.().notes });
+    process.send({ code: "done", digest: result?.digest, notes: result?.notes ?? result?.toJSON?.().notes });
   } catch (error) {
     process.send({ code: error.code, message: error.stack });
   }

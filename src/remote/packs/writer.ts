@@ -1,6 +1,7 @@
 // Gathers blocks into frames, and frames into packs, in the order in which they are added.
 import { sha256Of } from "../../artifact/digest.js";
 import { BLOCK } from "../../disk/units.js";
+import { tooLarge } from "../../os/refusals.js";
 import { bytesOfHashes, HASH_BYTES, type Hashes } from "../../pipeline/blocks/hash.js";
 import { keyOfBlob } from "../objects.js";
 import type { Pack } from "../places.js";
@@ -130,7 +131,10 @@ export class PackWriter {
     hashes.copy(bytes, head.copy(bytes));
     const digest = sha256Of(bytes);
     this.settings.onPack({ digest, size: bytes.length, blocks: hashes.length / HASH_BYTES });
-    const upload = this.storage.put(keyOfBlob(digest), bytes).then(() => void this.#spareBodies.push(body));
+    const upload = this.storage.put(keyOfBlob(digest), bytes).then(
+      () => void this.#spareBodies.push(body),
+      (error: unknown) => Promise.reject(tooLarge(error, "A pack", this.storage.location)),
+    );
     enqueue(this.#uploading, upload);
     await waitFor(this.#uploading, UPLOADS[this.storage.kind]);
   }

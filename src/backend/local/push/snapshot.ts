@@ -57,7 +57,7 @@ export class SnapshotPush {
     const { digest } = this.snapshot.descriptor;
     const name = this.options.name ?? this.snapshot.name;
     if (name !== null) checkNewName(name);
-    const record = await withClaim(storage, digest, async (claim) => {
+    const persist = async (claim: Claim): Promise<PackedRecord> => {
       for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         const standing = await this.#attempt(name, claim);
         if (standing) return standing;
@@ -66,7 +66,10 @@ export class SnapshotPush {
         `${storage.location} keeps losing what is pushed to it`,
         "Check its drive, and what else deletes there.",
       );
-    });
+    };
+    const record = await withClaim(storage, digest, persist, ({ message }) =>
+      this.#notes.add(`could not delete its claim, which a prune will do after an hour: ${message}`),
+    );
     const archiveDigest = pushDigestOf(record, name, await this.#vouchedImage(record));
     const [notes, bytesSent] = [[...this.#notes], [...this.#blobsSent.values()].reduce((sum, size) => sum + size, 0)];
     return { digest, archiveDigest, name, remote: storage.location, sent: this.#sent, base: null, bytesSent, notes };
@@ -134,7 +137,7 @@ export class SnapshotPush {
 
     const smallFiles = [...smallFilesOf(descriptor)];
     const canSendImage = this.options.image !== false && this.#image.isCached;
-    const sendsImage = canSendImage && (this.options.resend || !keptImage);
+    const sendsImage = canSendImage && (!keptImage || (await this.#resendsImage(held)));
     const isWhole = held && keptFiles && (keptImage || !held.image) && stock.has(held.map);
     if (isWhole && !this.options.resend && !sendsImage && isDeepStrictEqual(held.small_files, smallFiles)) return held;
 
@@ -172,6 +175,12 @@ export class SnapshotPush {
     return map
       ? [await stock.bears(map.files), map.image !== null && (await stock.bears(map.image.files))]
       : [false, false];
+  }
+
+  /** Nothing says which of two copies of an image is right, so a sound one on the remote gives way only to its equal. */
+  async #resendsImage(held: PackedRecord | null): Promise<boolean> {
+    const content = held?.image?.content ?? null;
+    return Boolean(this.options.resend) && content === ((await this.#image.contentHere(content)) ?? content);
   }
 
   async #packImage(blockKey: string, sender: Sender): Promise<PackedImage> {

@@ -65,7 +65,11 @@ describe("the archive digest of a push", () => {
     const path = cacheLayeredImage()[part];
     if (part === "layer") flipBit(path, 50_000);
     else writeFileSync(path, readFileSync(path, "utf8").replace("/bin/sh", "/bin/xx"));
-    await push(base.path, url, { resend: true });
+    // A copy that nothing proves does not take the place of a sound one.
+    expect((await push(base.path, url, { resend: true })).notes).toEqual([expect.stringContaining("differs")]);
+    expect(readKey(recordKey(base)).image).toEqual(image);
+    rmSync(join(url, recordKey(base)));
+    await push(base.path, url);
     const other = readKey(recordKey(base)).image;
     for (const claim of [other, { ...other, content: image.content }, image]) {
       forge(base, { image: claim });
