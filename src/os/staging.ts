@@ -114,7 +114,8 @@ export function makeWorkFolder(parent: string): boolean {
 export async function* leftoversIn(parent: string): AsyncGenerator<string> {
   for (const name of await readdir(parent).catch(() => [])) {
     const path = join(parent, name);
-    if (name.startsWith(RETIRED_PREFIX)) yield path;
+    // By its whole shape, since this may be a user's folder.
+    if (name.startsWith(RETIRED_PREFIX) && /^[0-9a-f-]{36}$/.test(name.slice(RETIRED_PREFIX.length))) yield path;
     const fd = name.startsWith(PREFIX) ? claimAbandoned(path) : null;
     if (fd === null) continue;
     try {

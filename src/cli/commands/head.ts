@@ -14,7 +14,7 @@ export function registerHead(program: Command): void {
     const reason = changed ? "selected" : "unchanged";
     session.print({ group, previous, head, reason, changed, snapshot: recordJson(snapshot) }, [
       `Group:          ${group}`,
-      `Previous head:  ${previous ?? "-"}`,
+      ...(changed ? [`Previous head:  ${previous ?? "-"}`] : []),
       `Head:           ${head}`,
       `Name:           ${snapshot.name ?? "-"}`,
     ]);
