@@ -35,9 +35,9 @@ export async function largeSnapshot({ folder }: Settings): Promise<Samples> {
   );
   useHome(home);
   writeDistinctBlocks(disk, 14_000 * MB, BLOCK / 4);
-  await Snapshot.builder("first").fromDisk(disk, PINNED).create();
+  await Snapshot.builder("first").fromDisk(disk, PINNED).recordIntegrity().create();
   writeDistinctBlocks(disk, 100 * MB, BLOCK / 4, "r+");
-  await Snapshot.builder("next").fromDisk(disk, PINNED).create();
+  await Snapshot.builder("next").fromDisk(disk, PINNED).recordIntegrity().create();
   rmSync(disk);
 
   const samples: Samples = {};
@@ -60,7 +60,7 @@ export async function crowdedRemote({ folder }: Settings): Promise<Samples> {
   useHome(home);
   const make = (name: string) => {
     writeDistinctBlocks(disk, 8 * MB, 32);
-    return Snapshot.builder(name).fromDisk(disk, PINNED).create();
+    return Snapshot.builder(name).fromDisk(disk, PINNED).recordIntegrity().create();
   };
   const samples: Samples = {};
   const step = stepsInto(samples);

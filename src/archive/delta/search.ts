@@ -1,6 +1,6 @@
 // Finds a file's blocks in a delta's base, wherever they lie.
 import { blocksOf, type Disk } from "../../disk/disk.js";
-import { appendAll, type Extent, subtract } from "../../disk/extents.js";
+import { appendAll, endOf, type Extent, firstEndingAfter, subtract } from "../../disk/extents.js";
 import { BLOCK } from "../../disk/units.js";
 import { blockCount, newBlockKey } from "../../pipeline/blocks/hash.js";
 import { findBlocks } from "../../pipeline/blocks/match.js";
@@ -23,16 +23,16 @@ export interface FileDelta {
 export class BaseSearch {
   /** Nobody ever learns it, so no guest can aim at it. What is found does not depend on it, so a delta's bytes do not. */
   readonly #key = newBlockKey();
-  readonly #table = new BlockTable();
-  /** The base's block for each place in the table. */
-  readonly #blockAt: Uint32Array;
+  readonly #table: BlockTable;
+  /** Ranges of places in the table, each with the base's block where it begins. */
+  readonly #spans: Array<{ offset: number; length: number; block: number }> = [];
 
   private constructor(
     disks: readonly Disk[],
     private readonly options: OperationOptions,
   ) {
     const most = disks.reduce((sum, { pieces, size }) => sum + blockCount(blocksOf(pieces, size)), 0);
-    this.#blockAt = new Uint32Array(most);
+    this.#table = new BlockTable(most);
   }
 
   /** Reads the base's disks, and gives their Merkle roots too. */
@@ -62,14 +62,23 @@ export class BaseSearch {
 
   #learn({ data, hashes }: HashedBlocks, firstBlock: number): void {
     let place = this.#table.add(hashes);
-    for (const { offset, length } of data)
-      for (let at = 0; at < length; at += BLOCK) this.#blockAt[place++] = firstBlock + (offset + at) / BLOCK;
+    for (const { offset, length } of data) {
+      const count = Math.ceil(length / BLOCK);
+      this.#spans.push({ offset: place, length: count, block: firstBlock + offset / BLOCK });
+      place += count;
+    }
   }
 
   #inBase(found: Runs): Runs {
     const runs = new Runs();
-    for (const { block, count, place } of found)
-      for (let index = 0; index < count; index++) runs.append(block + index, 1, this.#blockAt[place + index] as number);
+    for (const { block, count, place } of found) {
+      for (let index = firstEndingAfter(this.#spans, place); ; index++) {
+        const span = this.#spans[index];
+        if (!span || span.offset >= place + count) break;
+        const from = Math.max(place, span.offset);
+        runs.append(block + from - place, Math.min(place + count, endOf(span)) - from, span.block + from - span.offset);
+      }
+    }
     return runs;
   }
 }

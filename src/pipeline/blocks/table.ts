@@ -11,9 +11,14 @@ export const NOWHERE = -1;
 export class BlockTable {
   readonly #pages: Uint32Array[] = [];
   /** Open addressing. A slot holds one more than the first place of a hash, or zero. */
-  #slots = new Uint32Array(PAGE_PLACES);
+  #slots: Uint32Array;
   #distinct = 0;
   #size = 0;
+
+  /** With room for `expected` hashes from the start, it leaves no smaller tables behind as garbage. */
+  constructor(expected = 0) {
+    this.#slots = new Uint32Array(2 ** Math.max(PAGE_BITS, Math.ceil(Math.log2(expected / FULLEST))));
+  }
 
   get size(): number {
     return this.#size;
