@@ -1,4 +1,4 @@
-// npm run bench -- [--rounds N] [--alone] [--out DIR] [--files DIR]... [WORKLOAD...]
+// npm run bench -- [--rounds N] [--alone] [--out DIR] [--files DIR]... [all | WORKLOAD...]
 import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus, release, totalmem } from "node:os";
@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { removeTempDirs, ROOT, tempDir } from "../test/support/home.js";
 import { chart, markdown } from "./report.js";
-import { OWN_FILES, WORKLOADS } from "./workloads.js";
+import { OWN_FILES, SHORT, WORKLOADS } from "./workloads.js";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -18,7 +18,8 @@ const { values, positionals } = parseArgs({
   },
 });
 const known = { ...WORKLOADS, own: OWN_FILES };
-const names = positionals.length > 0 ? positionals : Object.keys(WORKLOADS);
+const chosen = positionals.length > 0 ? positionals : SHORT;
+const names = chosen.flatMap((name) => (name === "all" ? Object.keys(WORKLOADS) : name));
 const unknown = names.find((name) => !(name in known));
 if (unknown) throw new Error(`There is no workload ${unknown}. Choose from: ${Object.keys(known).join(", ")}`);
 if (process.getuid() !== 0) throw new Error("The benchmark mounts disks and drops the page cache. Run it as root.");

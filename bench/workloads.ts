@@ -20,9 +20,9 @@ import { floors } from "./floors.js";
 import { extraction, millionFiles, wholeRoot } from "./inside.js";
 import { OURS, type Samples, VERSIONS } from "./measure.js";
 import { REMOTE_WORKLOADS } from "./remote-workloads.js";
-import { roundTrips, type Trip } from "./round-trip.js";
+import { roundTrips, TAR, type Trip } from "./round-trip.js";
 import { largeCalls, smallCalls } from "./sdk.js";
-import { manySnapshots, startUp } from "./store.js";
+import { crowd, manySnapshots, pruneMany, startUp } from "./store.js";
 
 export interface Settings {
   folder: string;
@@ -74,7 +74,8 @@ const trips =
 const real = (folder: string) => realDisk(folder);
 
 export const WORKLOADS: Record<string, Workload> = {
-  real: trips(real, {}),
+  real: trips(real),
+  "real-tar": trips(real, { only: [OURS, TAR] }),
   "real-cold": trips(real, { cache: "cold", only: WITHOUT_TAR }),
   floors: async ({ folder, rounds }) => floors(folder, await realDisk(folder), rounds),
   fresh: trips((folder) => diskWith(folder, null)),
@@ -130,6 +131,8 @@ export const WORKLOADS: Record<string, Workload> = {
     { rounds: 1, only: [OURS] },
   ),
   many: ({ folder, rounds }) => manySnapshots(folder, rounds),
+  crowd: ({ folder, rounds }) => crowd(folder, rounds),
+  "prune-many": ({ folder }) => pruneMany(folder),
   "start-up": async ({ folder }) => startUp(folder),
   "sdk-small": ({ folder }) => smallCalls(folder),
   "sdk-real": async ({ folder }) => largeCalls(folder, await realDisk(folder), 1),
@@ -163,3 +166,6 @@ export const WORKLOADS: Record<string, Workload> = {
 export const OWN_FILES = trips((folder, { files }) =>
   diskWith(folder, (root) => copyRealFiles(root, files, REAL_BYTES)),
 );
+
+/** What runs when no workload is named, in about five minutes. */
+export const SHORT = ["real", "layered", "fresh", "start-up"];
