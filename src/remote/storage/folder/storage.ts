@@ -6,7 +6,7 @@ import { PRIVATE_FILE, publish, syncFolder } from "../../../os/durable.js";
 import { handOver } from "../../../os/owner.js";
 import { Staging } from "../../../os/staging.js";
 import { statOf } from "../../../os/stamp.js";
-import { BLOBS, type Content, partsOf, type Storage, type StoredObject } from "../storage.js";
+import { BLOBS, type Content, joined, type Storage, type StoredObject } from "../storage.js";
 import { fileModeIn, makeSharedFolders } from "./sharing.js";
 
 const STATS_AT_A_TIME = 64;
@@ -130,8 +130,9 @@ export class FolderStorage implements Storage {
         handOver(staged);
         const mode = fileModeIn(dirname(path));
         if (mode !== PRIVATE_FILE) await file.chmod(mode);
-        for (const part of partsOf(content))
-          for (let done = 0; done < part.length;) done += (await file.write(part, done)).bytesWritten;
+        const bytes = joined(content);
+        for (let done = 0; done < bytes.length;)
+          done += (await file.write(bytes, done, bytes.length - done, done)).bytesWritten;
         await file.sync();
       } finally {
         await file.close();
