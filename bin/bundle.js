@@ -1,52 +1,41 @@
-// Runs the CLI's bundle from bytecode, since compiling it would be most of a short command's time. Node's own compile
-// cache holds only a file's outermost code, and so saves less.
+// Runs the CLI's bundle from bytecode, since compiling it would be most of a short command's time. Each command has a
+// file with just the functions that it ran. Node's own compile cache holds only a file's outermost code, and saves less.
 const { accessSync, constants, readFileSync, renameSync, rmSync, writeFileSync } = require("node:fs");
 const { dirname, join } = require("node:path");
 const { Script } = require("node:vm");
 
 const bundle = join(__dirname, "../dist/cli.cjs");
-// Beside the bundle, so that only those who can change the one can change the other.
-const bytecode = `${bundle}.${process.version}-${process.arch}.bytecode`;
 
 /** V8 compiles the source if it has no bytecode that it can use. */
-function compile(cachedData) {
-  return new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
-}
-
-/** The first run under each Node saves the bytecode for the later ones. */
-exports.load = () => {
-  try {
-    return compile(readFileSync(bytecode));
-  } catch {
-    return exports.precompile() ?? compile();
-  }
+exports.load = (words) => {
+  const command = /^[a-z_]{2,12}$/.test(words[0] ?? "") && !words.some((word) => /^(-h|--help)$/.test(word));
+  // Beside the bundle, so that only those who can change the one can change the other.
+  const bytecode = `${bundle}.${process.version}-${process.arch}.${command ? words[0] : "help"}.bytecode`;
+  const cachedData = attempt(() => readFileSync(bytecode));
+  const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
+  // The first run that succeeds saves it, unless the install is read-only.
+  if (!cachedData) process.once("exit", (status) => status === 0 && attempt(() => save(script, bytecode)));
+  return script;
 };
 
-exports.run = () => exports.load().runInThisContext()(require, bundle, dirname(bundle));
-
-/** Null where the bytecode cannot be saved, as in a read-only install. */
-exports.precompile = () => {
-  try {
-    accessSync(dirname(bundle), constants.W_OK);
-    const { setFlagsFromString } = require("node:v8");
-    setFlagsFromString("--no-lazy");
-    const script = compile();
-    // Bytecode is taken only under the flags that it was saved with.
-    setFlagsFromString("--lazy");
-    save(script.createCachedData());
-    return script;
-  } catch {
-    return null;
-  }
-};
+exports.run = () => exports.load(process.argv.slice(2)).runInThisContext()(require, bundle, dirname(bundle));
 
 /** Whole or not at all, since V8 does not check what it is given. */
-function save(bytes) {
+function save(script, bytecode) {
+  accessSync(dirname(bundle), constants.W_OK);
   const partial = `${bytecode}.${Math.random()}`;
   try {
-    writeFileSync(partial, bytes, { flag: "wx", flush: true });
+    writeFileSync(partial, script.createCachedData(), { flag: "wx", flush: true });
     renameSync(partial, bytecode);
   } finally {
     rmSync(partial, { force: true });
+  }
+}
+
+function attempt(work) {
+  try {
+    return work();
+  } catch {
+    return undefined;
   }
 }

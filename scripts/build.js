@@ -4,7 +4,6 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as esbuild from "esbuild";
 import * as rolldown from "rolldown";
-import { precompile } from "../bin/bundle.js";
 
 process.chdir(join(import.meta.dirname, ".."));
 rmSync("dist", { recursive: true, force: true });
@@ -85,7 +84,6 @@ const bundled = await Promise.all([
   bundleDashboard(),
 ]);
 
-precompile();
 const inputs = bundled.flat();
 const libraries = new Set(inputs.flatMap((input) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []));
 writeFileSync("dist/THIRD-PARTY-LICENSES.txt", [...libraries].toSorted().map(licenceOf).join("\n\n"));
