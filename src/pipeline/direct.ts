@@ -84,6 +84,11 @@ export class DirectWriter {
     return handle && new DirectWriter(handle);
   }
 
+  /** For a thread that writes whole, aligned blocks itself. */
+  get fd(): number {
+    return this.handle.fd;
+  }
+
   write(memory: Uint8Array, runs: readonly Placed[]): Promise<void> {
     return allEnded(
       runs.map(({ at, length, offset }) =>

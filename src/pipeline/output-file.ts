@@ -50,7 +50,7 @@ export async function withOutput<Result>(
       if (sharedFd !== null) await punch(subtract(runs, data));
       else if (direct && isCoarse(data)) await direct.write(memory, data);
     };
-    const output = { fd: handle.fd, size: disk.size, sharedFd, direct: direct !== null };
+    const output = { fd: handle.fd, size: disk.size, sharedFd, directFd: direct?.fd ?? null };
     return await whileSyncing(handle, async () => {
       const result = await fill({ output, finishBatch });
       // These ranges read as zeros already, so a filesystem that has no holes may refuse.

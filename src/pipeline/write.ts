@@ -10,7 +10,7 @@ export interface Output {
   /** The descriptor of the source whose extents it already shares. Pieces that are in place there need no writing. */
   readonly sharedFd: number | null;
   /** Its owner writes the coarse batches itself, past the page cache. */
-  readonly direct: boolean;
+  readonly directFd: number | null;
 }
 
 export function isInPlace({ file, fileOffset, offset }: Piece, fd: number | null): boolean {
@@ -18,8 +18,8 @@ export function isInPlace({ file, fileOffset, offset }: Piece, fd: number | null
 }
 
 /** `data` is the batch's blocks that are not all zeros. */
-export function writeBatch({ fd, size, sharedFd, direct }: Output, batch: Batch, data: readonly Placed[]): void {
-  if (direct && isCoarse(data)) return;
+export function writeBatch({ fd, size, sharedFd, directFd }: Output, batch: Batch, data: readonly Placed[]): void {
+  if (directFd !== null && isCoarse(data)) return;
   const { memory, runs } = batch;
   const unshared = runs.filter((run) => !isInPlace(run, sharedFd));
   for (const run of unshared.length === runs.length ? data : nonZeroBlocks(memory, unshared, size))

@@ -4,7 +4,6 @@ import { type Disk, piecesOf } from "../disk/disk.js";
 import { appendExtent, type Extent } from "../disk/extents.js";
 import { BLOCK } from "../disk/units.js";
 import { hasCode, SnapshotIntegrityError } from "../errors.js";
-import { FILLS_HOLES } from "../os/system.js";
 import { Runs } from "../pipeline/blocks/runs.js";
 import { withOutput } from "../pipeline/output-file.js";
 import { meter, type OperationOptions } from "../progress.js";
@@ -56,13 +55,13 @@ export async function restoreFile(source: RestoreSource, job: RestoreJob, option
     const seeding = seeds.length > 0 ? new Seeding(source.remote, job.map, options) : null;
     try {
       await seeding?.search(seeds, source.reader, source.blockKey);
-      return await withOutput(job.path, outlineOf(job), async ({ output: { fd, size } }) => {
+      return await withOutput(job.path, outlineOf(job), async ({ output }) => {
         const advance = meter(options, job.phase, bytes);
         advance(0);
         await partial?.keep(job.path);
-        const rest = (await seeding?.copyTo({ fd, size }, workers, advance)) ?? job.map;
+        const rest = (await seeding?.copyTo(output, workers, advance)) ?? job.map;
         await partial?.dropEarlier();
-        for (const part of partsOf(rest)) await fetchInto({ fd, size }, part, source.reader, workers, advance);
+        for (const part of partsOf(rest)) await fetchInto(output, part, source.reader, workers, advance);
         const fault = await job.check().then(
           () => null,
           (error: unknown) => (error instanceof SnapshotIntegrityError ? error : Promise.reject(error)),
@@ -132,11 +131,9 @@ function* partsOf({ runs, places }: FileMap): Generator<FileMap> {
   yield { runs: part, places };
 }
 
-/** Where the data lies matters only where holes must be punched afterwards. */
 function outlineOf({ map, size }: RestoreJob): Disk {
   const data: Extent[] = [];
-  if (FILLS_HOLES)
-    for (const { block, count } of map.runs)
-      appendExtent(data, block * BLOCK, Math.min(count * BLOCK, size - block * BLOCK));
+  for (const { block, count } of map.runs)
+    appendExtent(data, block * BLOCK, Math.min(count * BLOCK, size - block * BLOCK));
   return { size, pieces: piecesOf(data, null) };
 }

@@ -162,7 +162,7 @@ describe("an installed package", () => {
     for (const name of saved()) rmSync(inPackage(`dist/${name}`));
     await project.exec("msbsnap", "--version");
     expect(saved()).toHaveLength(1);
-    const script = `require(${JSON.stringify(inPackage("bin/bundle.js"))}).load().cachedDataRejected`;
+    const script = `require(${JSON.stringify(inPackage("bin/bundle.js"))}).load([]).cachedDataRejected`;
     expect(await project.exec("node", "-p", script)).toBe("false\n");
   });
 

@@ -3,12 +3,15 @@ import { readSync } from "node:fs";
 import { FrameCompressor, FrameDecompressor } from "../../archive/frames.js";
 import { ZstdError } from "../../archive/libzstd.js";
 import { BLOCK } from "../../disk/units.js";
+import { addressOf, prepareForDevice } from "../../os/system.js";
 import { writeFully } from "../../os/write.js";
 import { checkOf, FRAME_BLOCKS, type FrameSummary } from "./format.js";
 
 export interface OpenFile {
   readonly fd: number;
   readonly size: number;
+  /** The same file past the page cache, where the device is fast. */
+  readonly directFd?: number | null;
 }
 
 /** Triples of a first block in the source, a count, and a first block in the target. */
@@ -16,6 +19,9 @@ export type Moves = Uint32Array;
 
 /** Wins back some of what frames lose by standing alone. */
 const LARGER_TABLE = { hashLog: 18 };
+
+/** A shorter one would spend more time waiting for the device than the page cache takes. */
+const SHORTEST_DIRECT_WRITE = 256 << 10;
 
 /** One for each thread: every method is done with it before it returns. */
 let scratch: Buffer | undefined;
@@ -84,10 +90,17 @@ export class PackWorker {
 }
 
 function scratchOf(blocks: number): Buffer {
-  return (scratch ??= Buffer.allocUnsafeSlow(FRAME_BLOCKS * BLOCK)).subarray(0, blocks * BLOCK);
+  if (!scratch) {
+    const whole = Buffer.from(new SharedArrayBuffer((FRAME_BLOCKS + 1) * BLOCK));
+    scratch = whole.subarray(BLOCK - (addressOf(whole) % BLOCK)).subarray(0, FRAME_BLOCKS * BLOCK);
+    prepareForDevice(scratch);
+  }
+  return scratch.subarray(0, blocks * BLOCK);
 }
 
 /** A file may end inside its last block. */
-function write({ fd, size }: OpenFile, bytes: Buffer, block: number): void {
-  writeFully(fd, bytes.subarray(0, size - block * BLOCK), block * BLOCK);
+function write({ fd, size, directFd }: OpenFile, bytes: Buffer, block: number): void {
+  const kept = bytes.subarray(0, size - block * BLOCK);
+  const isLong = kept.length >= SHORTEST_DIRECT_WRITE && kept.length % BLOCK === 0;
+  writeFully(isLong ? (directFd ?? fd) : fd, kept, block * BLOCK);
 }

@@ -196,7 +196,10 @@ async function warmOperator(request: Request) {
 
 /** A call's name and first path, which are the same in every run. */
 const shapeOf = (line: string) =>
-  `${/^\w+/.exec(line)?.[0]}${line.includes("O_CREAT") ? " to create" : ""} ${new RegExp(`${home}[^">]*`).exec(line)?.[0].replace(/(staging-|removed-|snap_|layer_|blobs\/|claims\/|blocks-\w+\/)[\w-]+/g, "$1").replace(/blocks-\w+/, "blocks")}`;
+  `${/^\w+/.exec(line)?.[0]}${line.includes("O_CREAT") ? " to create" : ""} ${new RegExp(`${home}[^">]*`)
+    .exec(line)?.[0]
+    .replace(/(staging-|removed-|snap_|layer_|blobs\/|claims\/|blocks-\w+\/)[\w-]+/g, "$1")
+    .replace(/blocks-\w+/, "blocks")}`;
 
 async function writeSteps(operator: Operator, request: Request) {
   reset();
