@@ -7,6 +7,7 @@ import { StorageError } from "../errors.js";
 import { type ActorClass, actorHost, type Reply, type Request, unpackError } from "./actor.js";
 import { threading } from "./threading.js";
 
+/** Each thread and its buffers take over 20 MiB, so six are what 256 MiB allow. */
 export const THREADS: number = Math.min(availableParallelism(), 6);
 /** Less than this is done before a second thread could start. */
 const BYTES_WORTH_A_THREAD = 128 << 20;

@@ -21,7 +21,7 @@ export function registerServe(program: Command): void {
     .option("--port <port>", "the port on 127.0.0.1; 0 takes any free one", portNumber, DEFAULT_PORT)
     .option("--profile <file>", "the profile that Workspaces are built on (default: msbsnap.json)")
     .option("--remote <remote>", "a remote to show beside this home; it is only read")
-    .addHelpText("after", "\nThe printed link signs a browser in once. For scripts, set MSBSNAP_TOKEN or use --json.")
+    .addHelpText("after", "\nThe printed link signs a browser in once.\nFor scripts, set MSBSNAP_TOKEN or use --json.")
     .action(serve);
 }
 

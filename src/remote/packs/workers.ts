@@ -3,8 +3,10 @@ import { Actor, lanesFor, THREADS } from "../../pool/threads.js";
 import { MAX_FRAME_BYTES } from "./format.js";
 import { PackWorker } from "./worker.js";
 
+/** Each has frames and zstd's tables of its own, and more of them would pass the bound on memory. */
+const PACK_THREADS = Math.min(THREADS, 4);
 /** Enough to keep each thread busy while the caller prepares the next. */
-export const FRAMES_IN_FLIGHT: number = THREADS + 2;
+export const FRAMES_IN_FLIGHT: number = PACK_THREADS + 2;
 
 const THOROUGH_THREADS = 2;
 
@@ -31,7 +33,9 @@ export class PackWorkers {
 
   /** `bytes` says how many threads the work deserves. */
   constructor(bytes: number, signal: AbortSignal | undefined) {
-    this.#actors = lanesFor(bytes).map((lane) => Actor.start(lane, PackWorker, null, signal));
+    this.#actors = lanesFor(bytes)
+      .slice(0, PACK_THREADS)
+      .map((lane) => Actor.start(lane, PackWorker, null, signal));
   }
 
   get idlest(): Actor<PackWorker> {

@@ -147,6 +147,9 @@ it("both tools add to and remove from one group at once", async () => {
     ...[1, 2, 3, 4].map((index) => both(index, ["remove", `g:m${index}`])),
   ]);
   expect((await Snapshot.list()).map((each) => each.name).toSorted()).toEqual(["g:m0", "g:m5", "g:m6", "g:m7"]);
+  // A load of msb's can put back the row of a member that goes meanwhile, also when msb itself removes it.
+  expect(digestsOf(await listed())).toEqual(expect.arrayContaining(digestsOf(await Snapshot.list())));
+  await Snapshot.reindex();
   await expectSameLists();
 
   const rivals = await Promise.all([archiveOf("same"), archiveOf("same")]);
