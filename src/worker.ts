@@ -1,4 +1,5 @@
 // The entry of each thread in the pool.
+import { HoleWorker } from "./disk/holes.js";
 import { type MessagePort, parentPort } from "node:worker_threads";
 import { ReadWorker } from "./archive/read-worker.js";
 import { TransportWorker } from "./archive/transport.js";
@@ -12,6 +13,7 @@ import { PackWorker } from "./remote/packs/worker.js";
 const port = parentPort as MessagePort;
 const classes: ActorClass[] = [
   BatchWorker,
+  HoleWorker,
   ShaWorker,
   ReadWorker,
   WriteWorker,

@@ -1,10 +1,8 @@
 import { type BigIntStats, closeSync, constants, fstatSync, openSync } from "node:fs";
 import { InvalidArgumentError } from "../errors.js";
-import { paced } from "../pacer.js";
-import { changedError, type Disk, type FileRef, type Piece } from "./disk.js";
-import { seekData, seekHole } from "../os/system.js";
+import { changedError, type Disk, type FileRef, piecesOf } from "./disk.js";
 import { lanesFor } from "../pool/threads.js";
-import { BLOCK } from "./units.js";
+import { findData } from "./holes.js";
 
 export interface SourceFile extends Disk {
   readonly file: FileRef;
@@ -32,9 +30,7 @@ export class Sources {
     if (this.reading === "all") lanesFor(Number(before.blocks) * 512);
 
     const size = Number(before.size);
-    const pieces: Piece[] = [];
-    await paced(dataPieces(file, size), (piece) => pieces.push(piece), signal);
-    return { size, file, pieces };
+    return { size, file, pieces: piecesOf(await findData(fd, size, signal), file) };
   }
 
   /** Call after the last read and before trusting what was read. */
@@ -69,29 +65,5 @@ export async function withSources<Result>(
     return await work(sources).finally(() => sources.checkUnchanged());
   } finally {
     sources.close();
-  }
-}
-
-/**
- * In whole blocks, also where the filesystem's own are smaller. Only what the filesystem calls a hole is left out:
- * after a search that fails or makes no sense, the rest of the file counts as data.
- */
-function* dataPieces(file: FileRef, size: number): Generator<Piece> {
-  const piece = (offset: number, end: number): Piece => ({ offset, length: end - offset, file, fileOffset: offset });
-  for (let at = 0, covered = 0; at < size;) {
-    const offset = Math.max(covered, at - (at % BLOCK));
-    const hole = seekHole(file.fd, at);
-    if (hole === undefined || hole < at) return yield piece(offset, size);
-    const end = Math.min(size, Math.ceil(hole / BLOCK) * BLOCK);
-    if (hole > at && end > offset) {
-      yield piece(offset, end);
-      covered = end;
-    }
-    if (covered === size) return;
-    // Always from inside a hole: from inside data, macOS skips to the next run.
-    const next = seekData(file.fd, hole);
-    if (next === -1) return;
-    if (next === undefined || next <= hole) return yield piece(Math.max(covered, hole - (hole % BLOCK)), size);
-    at = next;
   }
 }

@@ -9,7 +9,7 @@ const BUFFER_BYTES = HEADROOM + BATCH_BYTES;
 const BUFFERS_AT_A_TIME = 8;
 
 /** For the whole process, unless stalled streams hold them all. */
-const SHARED_BUFFERS = 2 * THREADS + 6;
+const SHARED_BUFFERS = THREADS + 8;
 /** If none comes back for this long, there is one more from then on, so that a stalled stream starves no other work. */
 const STANDSTILL_MS = 100;
 

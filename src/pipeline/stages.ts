@@ -6,7 +6,7 @@ import { THREADS } from "../pool/threads.js";
 import { LEAF_SIZE } from "../disk/units.js";
 
 /** Batches in flight for one operation. */
-const DEPTH = 2 * THREADS + 4;
+const DEPTH = THREADS + 6;
 /** A batch that needs no buffer can be larger, which takes fewer messages. */
 const LEAVES_WITHOUT_BUFFER = 256;
 
