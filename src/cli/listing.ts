@@ -1,7 +1,7 @@
 // What `files`, `find` and `diff` share. Each may print hundreds of thousands of lines.
 import type { FileEntry } from "../sdk/index.js";
 import { bar, type Session } from "./session.js";
-import { formatBytes, printable } from "./text.js";
+import { formatBytes, printable } from "../text.js";
 
 const PRINTED_AT_ONCE = 500;
 const MAX_REMEMBERED = 20_000;

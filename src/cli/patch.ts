@@ -1,6 +1,6 @@
 import { FILE_HEADERS_ONLY, formatPatch } from "diff";
 import type { FileChange, FileEntry } from "../sdk/index.js";
-import { printable } from "./text.js";
+import { printable } from "../text.js";
 
 const NOT_SHOWN = {
   binary: "binary",

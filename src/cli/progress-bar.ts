@@ -1,6 +1,6 @@
 import type { SingleBar } from "cli-progress";
 import type { Progress } from "../sdk/index.js";
-import { formatBytes } from "./text.js";
+import { formatBytes } from "../text.js";
 
 export interface ProgressBar {
   readonly update: (progress: Progress) => void;

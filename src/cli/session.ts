@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Progress } from "../sdk/index.js";
 import { progressBar } from "./progress-bar.js";
-import { printable } from "./text.js";
+import { printable } from "../text.js";
 
 const LOG_LEVELS = ["error", "warn", "info", "debug", "trace"];
 const TERMINAL_FLAGS = ["json", "format", "quiet", ...LOG_LEVELS];

@@ -1,27 +1,11 @@
 // Publishing a file where one rename cannot do it.
 import { createReadStream } from "node:fs";
 import { open, stat, truncate } from "node:fs/promises";
-import { dirname } from "node:path";
 import { hasCode, StorageError } from "../errors.js";
-import { PRIVATE_FILE, publish, whileSyncing } from "./durable.js";
-import { withStaging } from "./staging.js";
+import { publish, whileSyncing } from "./durable.js";
 import { writeFully } from "./write.js";
 
 const CHUNK_BYTES = 1 << 20;
-
-/** Like `publish`, for a file that may have been staged on another filesystem. The staged file may remain. */
-export async function publishAcross(staged: string, path: string): Promise<void> {
-  try {
-    await publish(staged, path);
-  } catch (error) {
-    if (!hasCode(error, "EXDEV")) throw error;
-    await withStaging(dirname(path), async (staging) => {
-      const copy = staging.newPath();
-      await writing(copy, "wx", (fd) => copyRange(staged, fd, 0, Infinity));
-      await publish(copy, path);
-    });
-  }
-}
 
 /**
  * Like `publish`, for a file that may be a mount point, as one that is bound into a container is.
@@ -34,11 +18,11 @@ export async function publishOver(staged: string, path: string): Promise<void> {
     if (!hasCode(error, "EBUSY")) throw error;
   }
   const [{ size }, { size: oldSize }] = await Promise.all([stat(staged), stat(path)]);
-  await writing(path, "r+", (fd) => copyRange(staged, fd, oldSize, size)).catch(async (error: unknown) => {
+  await writing(path, (fd) => copyRange(staged, fd, oldSize, size)).catch(async (error: unknown) => {
     await truncate(path, oldSize);
     throw error;
   });
-  await writing(path, "r+", async (fd) => {
+  await writing(path, async (fd) => {
     await copyRange(staged, fd, 0, Math.min(size, oldSize));
     await truncate(path, size);
   }).catch((cause: Error) => {
@@ -50,8 +34,8 @@ export async function publishOver(staged: string, path: string): Promise<void> {
   });
 }
 
-async function writing(path: string, flags: string, write: (fd: number) => Promise<void>): Promise<void> {
-  const file = await open(path, flags, PRIVATE_FILE);
+async function writing(path: string, write: (fd: number) => Promise<void>): Promise<void> {
+  const file = await open(path, "r+");
   await whileSyncing(file, () => write(file.fd)).finally(() => file.close());
 }
 

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { doctor, type DoctorReport } from "../../sdk/index.js";
 import { EXIT, exitWith } from "../exit.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { table } from "../text.js";
+import { table } from "../table.js";
 
 export function registerDoctor(program: Command): void {
   defineCommand(program, {

@@ -3,7 +3,7 @@ import { extractFiles, type ExtractOptions, InvalidArgumentError, readFolder } f
 import { EXIT, exitWith } from "../exit.js";
 import { copyToStdout } from "../listing.js";
 import { defineCommand, type Session, sessionFor } from "../session.js";
-import { formatBytes } from "../text.js";
+import { formatBytes } from "../../text.js";
 
 const NAMED_REFUSALS = 20;
 

@@ -9,7 +9,7 @@ import {
 import { wholeNumber } from "../arguments.js";
 import { markedPath, entryJson, printListing, remembered, sizeCell, sizeColumn } from "../listing.js";
 import { defineCommand, type Session, sessionFor } from "../session.js";
-import { terminalWidth } from "../text.js";
+import { terminalWidth } from "../table.js";
 
 const TYPE_LETTERS: Record<FileType, string> = {
   file: "-",

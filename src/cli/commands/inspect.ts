@@ -4,7 +4,8 @@ import { pathOrStdin, windowOption } from "../arguments.js";
 import { EXIT, exitWith } from "../exit.js";
 import { localTime, recordJson } from "../record.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { formatBytes, table } from "../text.js";
+import { formatBytes } from "../../text.js";
+import { table } from "../table.js";
 
 interface Options {
   verify?: boolean;

@@ -3,7 +3,8 @@ import { inspectFolder, type Labels, listRemote, Snapshot, type SnapshotRecord }
 import { labelFilter, labelOption } from "../arguments.js";
 import { localTime, recordJson, statusText } from "../record.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { formatBytes, shortDigest, table } from "../text.js";
+import { formatBytes, shortDigest } from "../../text.js";
+import { table } from "../table.js";
 
 interface Options {
   label?: Labels;

@@ -6,7 +6,8 @@ import { labelFilter, labelOption, wholeNumber } from "../arguments.js";
 import { reportError } from "../exit.js";
 import { recordJson } from "../record.js";
 import { defineCommand, onNote, type Session, sessionFor } from "../session.js";
-import { formatBytes, shortDigest, table } from "../text.js";
+import { formatBytes, shortDigest } from "../../text.js";
+import { table } from "../table.js";
 
 interface Options {
   keepLast?: number;

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { InvalidArgumentError, push, type PushOptions, type PushResult, pushSnapshots } from "../../sdk/index.js";
 import { printOutcomes } from "../outcomes.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { formatBytes, shortDigest } from "../text.js";
+import { formatBytes, shortDigest } from "../../text.js";
 
 export function registerPush(program: Command): void {
   defineCommand(program, {

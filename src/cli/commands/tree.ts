@@ -3,7 +3,8 @@ import ms from "ms";
 import { snapshotTree, type TreeNode } from "../../sdk/index.js";
 import { recordJson, statusText } from "../record.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { formatBytes, shortDigest, table } from "../text.js";
+import { formatBytes, shortDigest } from "../../text.js";
+import { table } from "../table.js";
 
 /** A longer chain goes straight down from here, to stay on the screen. */
 const MAX_INDENT = 20;

@@ -3,7 +3,7 @@ import { type CheckReport, checkSnapshot, checkStore, InvalidArgumentError, Msbs
 import { pathOrStdin, windowOption } from "../arguments.js";
 import { errorJson, EXIT, exitWith, reportError, statusOf } from "../exit.js";
 import { defineCommand, type Session, sessionFor } from "../session.js";
-import { table, wrapped } from "../text.js";
+import { table, wrapped } from "../table.js";
 
 interface Options {
   all?: boolean;

@@ -2,7 +2,8 @@ import type { Command } from "commander";
 import { Workspace } from "../../sdk/index.js";
 import { repoText } from "../recipe-options.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { shortDigest, table } from "../text.js";
+import { shortDigest } from "../../text.js";
+import { table } from "../table.js";
 
 export function registerWorkspaceList(parent: Command): void {
   defineCommand(parent, { usage: "list", summary: "List Workspaces", examples: ["workspace list --json"] })

@@ -1,8 +1,6 @@
 // Fits text to the terminal. What goes to a pipe or a file is never cut or wrapped, so that it can be searched.
 import { printable } from "../text.js";
 
-export { formatBytes, printable, shortDigest } from "../text.js";
-
 const GAP = "  ";
 /** A cell is cut no shorter than this. */
 const NARROWEST = 12;
