@@ -3,7 +3,7 @@ import { readSync } from "node:fs";
 import { FrameCompressor, FrameDecompressor } from "../../archive/frames.js";
 import { ZstdError } from "../../archive/libzstd.js";
 import { BLOCK } from "../../disk/units.js";
-import { addressOf, prepareForDevice } from "../../os/system.js";
+import { addressOf } from "../../os/system.js";
 import { writeFully } from "../../os/write.js";
 import { checkOf, FRAME_BLOCKS, type FrameSummary } from "./format.js";
 
@@ -23,7 +23,7 @@ const LARGER_TABLE = { hashLog: 18 };
 /** A shorter one would spend more time waiting for the device than the page cache takes. */
 const SHORTEST_DIRECT_WRITE = 256 << 10;
 
-/** One for each thread: every method is done with it before it returns. */
+/** One for each thread, aligned for the device: every method is done with it before it returns. */
 let scratch: Buffer | undefined;
 
 export class PackWorker {
@@ -91,9 +91,8 @@ export class PackWorker {
 
 function scratchOf(blocks: number): Buffer {
   if (!scratch) {
-    const whole = Buffer.from(new SharedArrayBuffer((FRAME_BLOCKS + 1) * BLOCK));
+    const whole = Buffer.allocUnsafeSlow((FRAME_BLOCKS + 1) * BLOCK);
     scratch = whole.subarray(BLOCK - (addressOf(whole) % BLOCK)).subarray(0, FRAME_BLOCKS * BLOCK);
-    prepareForDevice(scratch);
   }
   return scratch.subarray(0, blocks * BLOCK);
 }
