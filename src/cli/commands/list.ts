@@ -75,7 +75,7 @@ async function list(options: Options): Promise<void> {
   const space = formatBytes(
     records.reduce((sum, record) => sum + (record.countedBytes ?? record.allocatedBytes ?? 0), 0),
   );
-  session.note(
-    `${records.length} snapshot${records.length === 1 ? "" : "s"}, ${space}${options.remote ? " once pulled" : ""}`,
-  );
+  const isKnown = records.every(({ allocatedBytes }) => allocatedBytes !== null);
+  const total = isKnown ? `, ${space}${options.remote ? " once pulled" : ""}` : "";
+  session.note(`${records.length} snapshot${records.length === 1 ? "" : "s"}${total}`);
 }
