@@ -42,13 +42,11 @@ export class Catalog {
   spaceOf(snapshot: Pick<StoredSnapshot, "path" | "linked">): { sharedBytes: number; countedElsewhere: number } {
     const space = { sharedBytes: 0, countedElsewhere: 0 };
     for (const [inode, bytes] of Object.entries(snapshot.linked)) {
-      const holders = (this.#byInode ??= groupBy(this.all, ({ linked }) => Object.keys(linked))).get(inode) ?? [];
-      if (holders.length < 2) continue;
+      this.#byInode ??= groupBy(this.all.toSorted(oldestFirst), ({ linked }) => Object.keys(linked));
+      const [oldest, another] = this.#byInode.get(inode) ?? [];
+      if (!another) continue;
       space.sharedBytes += bytes;
-      const oldest = holders.reduce((a, b) =>
-        (b.descriptor?.createdAt ?? "") < (a.descriptor?.createdAt ?? "") ? b : a,
-      );
-      if (oldest.path !== snapshot.path) space.countedElsewhere += bytes;
+      if (oldest?.path !== snapshot.path) space.countedElsewhere += bytes;
     }
     return space;
   }
@@ -98,6 +96,11 @@ export function identitiesOf({ descriptor, facts: { origin } }: Lineage): string
 /** A converted descriptor names no parent if that was absent then. It may have come since. */
 export function parentIdentityOf({ descriptor, facts: { origin } }: Lineage): string | null {
   return descriptor?.parent ?? origin?.parent ?? null;
+}
+
+function oldestFirst(a: StoredSnapshot, b: StoredSnapshot): number {
+  const [first, second] = [a.descriptor?.createdAt ?? "", b.descriptor?.createdAt ?? ""];
+  return first < second ? -1 : Number(first > second);
 }
 
 function groupBy(
