@@ -1,5 +1,5 @@
 import type { SnapshotRecord } from "../sdk/index.js";
-import type { Session } from "./session.js";
+import { onNote, type Session } from "./session.js";
 
 /** A snapshot under `--json`: the fields of `msb snapshot list`, and then our own. */
 export function recordJson(record: SnapshotRecord): object {
@@ -40,7 +40,7 @@ export function recordJson(record: SnapshotRecord): object {
 
 /** How `create` and `load` end: the digest, then the path, as msb does. */
 export function printInstalled(session: Session, record: SnapshotRecord, quiet: boolean | undefined): void {
-  if (!quiet) for (const text of record.notes ?? []) session.note(`note: ${text}`);
+  if (!quiet) for (const text of record.notes ?? []) onNote(text);
   session.print(recordJson(record), quiet ? [] : [record.digest, record.reference]);
 }
 

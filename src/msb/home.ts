@@ -37,3 +37,9 @@ export function configFile(): string {
 function defaultRoot(): string {
   return absolutePath(process.env.MSB_HOME || "~/.microsandbox");
 }
+
+/** A home for work that is thrown away, whatever the settings say. */
+export function scratchHome(root: string): Home {
+  const [snapshots, sandboxes] = [join(root, "snapshots"), join(root, "sandboxes")];
+  return { root, snapshots, sandboxes, cache: join(root, "cache"), state: join(root, "msbsnap") };
+}

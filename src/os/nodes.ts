@@ -1,5 +1,5 @@
 // Extended attributes, FIFOs and devices, which Node cannot make.
-import { bind, isMac } from "./system.js";
+import { bind, isMac, terminated } from "./system.js";
 
 const MODES = { fifo: 0o010600, "character-device": 0o020600, "block-device": 0o060600 };
 const XATTR_NOFOLLOW = 1;
@@ -25,8 +25,4 @@ export function makeSpecial(
   const device = isMac ? major * 2 ** 24 + minor : (minor & 0xff) + major * 2 ** 8 + (minor >>> 8) * 2 ** 20;
   if (kind === "fifo") mkfifo(terminated(path), MODES.fifo & 0o777);
   else mknod(terminated(path), MODES[kind], device);
-}
-
-function terminated(bytes: string | Buffer): Buffer {
-  return Buffer.concat([Buffer.from(bytes), Buffer.of(0)]);
 }

@@ -188,3 +188,8 @@ function attempt(call: () => number): number | undefined {
     return undefined;
   }
 }
+
+/** As C takes a string, for a name that need not be UTF-8. */
+export function terminated(bytes: string | Buffer): Buffer {
+  return Buffer.concat([Buffer.from(bytes), Buffer.of(0)]);
+}

@@ -1,4 +1,4 @@
-import { bind, isMac } from "./system.js";
+import { bind, isMac, terminated } from "./system.js";
 
 const XATTR_NOFOLLOW = 1;
 
@@ -38,8 +38,4 @@ export function xattrsOf(path: Buffer): Xattr[] {
 function fetched(call: (target: Buffer) => number): Buffer {
   const target = Buffer.alloc(Math.max(0, call(Buffer.alloc(0))));
   return target.length > 0 ? target.subarray(0, call(target)) : target;
-}
-
-function terminated(text: Buffer): Buffer {
-  return Buffer.concat([text, Buffer.of(0)]);
 }

@@ -6,7 +6,7 @@ import { blocksOf, type Disk, restrict } from "../disk/disk.js";
 import { appendAll, type Extent, totalLength } from "../disk/extents.js";
 import { type OutputFile, withOutput } from "./output-file.js";
 import { effortOf, runPipeline, runPipelineOfPlans, type Stage } from "./stages.js";
-import { Actor, lanesFor } from "../pool/threads.js";
+import { Actor, idlestOf, lanesFor } from "../pool/threads.js";
 import { meter, type OperationOptions } from "../progress.js";
 import { type BatchResult, BatchWorker } from "./batch-worker.js";
 import { MerkleFold } from "./merkle.js";
@@ -65,15 +65,15 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
     output: copy?.output ?? null,
   };
   const workers = lanesFor(effortOf(disk.pieces)).map((lane) => Actor.start(lane, BatchWorker, job, options.signal));
-  const idlest = (): Actor<BatchWorker> => workers.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
   const fold = new MerkleFold(pass.domain);
   const different: Extent[] = [];
   const results = new WeakMap<BatchPlan, BatchResult & { differing?: readonly Placed[] }>();
 
-  const scan = async (plan: BatchPlan): Promise<unknown> => results.set(plan, await idlest().call("scan", plan.runs));
+  const scan = async (plan: BatchPlan): Promise<unknown> =>
+    results.set(plan, await idlestOf(workers).call("scan", plan.runs));
   const process = async (batch: Batch): Promise<void> => {
     const isRead = reader !== null && (await reader.read(batch));
-    const worker = idlest();
+    const worker = idlestOf(workers);
     const result = await worker.call("process", batch, isRead, totalLength(batch.runs) === total);
     await copy?.finishBatch(batch, result.data);
     const other = pass.compareWith && restrict(pass.compareWith, blocksOf(batch.runs, disk.size)).pieces;

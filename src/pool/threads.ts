@@ -121,6 +121,11 @@ export function firstLaneFor(bytes: number): Lane {
   return lanes[0] as Lane;
 }
 
+/** The actor whose thread has the fewest calls to answer. */
+export function idlestOf<Instance>(actors: ReadonlyArray<Actor<Instance>>): Actor<Instance> {
+  return actors.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
+}
+
 type Method<Instance, Name extends keyof Instance> = Extract<Instance[Name], (...args: never[]) => unknown>;
 
 /** The owner's end of an actor. */

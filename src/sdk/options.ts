@@ -27,7 +27,7 @@ const KINDS = {
 type Kind = keyof typeof KINDS;
 
 /** Names every option of a call but the two that all take, so that the compiler notices one that is left out. */
-export type OptionKinds<Options> = Record<Exclude<keyof Options, "signal" | "onProgress">, Kind> & Record<string, Kind>;
+export type OptionKinds<Options> = Record<Exclude<keyof Options, "signal" | "onProgress">, Kind>;
 
 export function checkArgument(name: string, value: unknown, kind: Kind): void {
   const [wanted, fits] = KINDS[kind];

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { type FileChange, type FileEntry, type TextPatch, walkChanges } from "../../sdk/index.js";
 import { markedPath, entryJson, printListing, sizeCell, sizeColumn, copyToStdout, terminalText } from "../listing.js";
-import { bar, defineCommand, sessionFor } from "../session.js";
+import { bar, defineCommand, onNote, sessionFor } from "../session.js";
 
 export function registerDiff(program: Command): void {
   defineCommand(program, {
@@ -12,7 +12,6 @@ export function registerDiff(program: Command): void {
     .option("-p, --patch", "show how text files changed, as a unified diff")
     .action(async (first: string, second: string, path: string | undefined, options: { patch?: boolean }) => {
       const session = sessionFor(options);
-      const onNote = (text: string): void => session.note(`note: ${text}`);
       const changes = walkChanges(first, second, { ...options, ...session, path, onNote });
       if (options.patch && !session.json) return copyToStdout(patchesOf(changes), session);
       await printListing(session, changes, {

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { extractFiles, type ExtractOptions, InvalidArgumentError, readFolder } from "../../sdk/index.js";
 import { EXIT, exitWith } from "../exit.js";
 import { copyToStdout } from "../listing.js";
-import { defineCommand, type Session, sessionFor } from "../session.js";
+import { defineCommand, onNote, type Session, sessionFor } from "../session.js";
 import { formatBytes } from "../../text.js";
 
 const NAMED_REFUSALS = 20;
@@ -28,7 +28,7 @@ async function toFolder(ref: string, guestPath: string, dest: string, options: E
   const session = sessionFor(options);
   const result = await extractFiles(ref, guestPath, dest, { ...options, ...session });
   const { path, entries, sizeBytes, refused, notes } = result;
-  for (const text of notes) session.note(`note: ${text}`);
+  for (const text of notes) onNote(text);
   session.print({ path, entries, size_bytes: sizeBytes, refused, notes }, [
     `Extracted ${entries} ${entries === 1 ? "entry" : "entries"}, ${formatBytes(sizeBytes)}, to ${path}`,
   ]);
@@ -47,5 +47,5 @@ async function toStdout(ref: string, path: string, { privileged }: ExtractOption
   const tar = await readFolder(ref, path, { privileged, signal: session.signal, onNote: (text) => notes.push(text) });
   await copyToStdout(tar, session);
   if (session.json) session.note(JSON.stringify({ notes }));
-  else for (const text of notes) session.note(`note: ${text}`);
+  else for (const text of notes) onNote(text);
 }

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { Actor, lanesFor, THREADS } from "../../pool/threads.js";
+import { Actor, idlestOf, lanesFor, THREADS } from "../../pool/threads.js";
 import { MAX_FRAME_BYTES } from "./format.js";
 import { PackWorker } from "./worker.js";
 
@@ -20,10 +20,6 @@ export function borrowFrameMemory(): Uint8Array {
 
 export function returnFrameMemory(memory: Uint8Array): void {
   spare.push(memory);
-}
-
-function idlestOf(actors: ReadonlyArray<Actor<PackWorker>>): Actor<PackWorker> {
-  return actors.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
 }
 
 /** A pack worker on each thread. */

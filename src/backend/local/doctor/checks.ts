@@ -7,7 +7,7 @@ import { tryLock } from "../../../os/lock.js";
 import { Staging } from "../../../os/staging.js";
 import { addressOf, cloneToPath, exchange, punchHole, reflink, seekData } from "../../../os/system.js";
 import { explained } from "../../../errors.js";
-import type { Home } from "../../../msb/home.js";
+import { type Home, scratchHome } from "../../../msb/home.js";
 import { operations } from "../operations.js";
 import type { DoctorCheck } from "./types.js";
 
@@ -169,9 +169,4 @@ async function checkRoundTrip(newPath: () => string, signal?: AbortSignal): Prom
   await (await operations.verify()).verify(to, loaded, { signal });
   insist(readFileSync(join(loaded.reference, PAYLOAD_FILE)).equals(sample), "the disk came back changed");
   return ok("create, save, load and verify give the same bytes");
-}
-
-function scratchHome(root: string): Home {
-  const [snapshots, sandboxes] = [join(root, "snapshots"), join(root, "sandboxes")];
-  return { root, snapshots, sandboxes, cache: join(root, "cache"), state: join(root, "msbsnap") };
 }

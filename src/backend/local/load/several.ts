@@ -1,10 +1,9 @@
 // Loads archives that may need each other, in whatever order they are named.
 import { statSync } from "node:fs";
-import { join } from "node:path";
 import type { ArchiveInput } from "../../../archive/types.js";
 import type { StoredSnapshot } from "../../../artifact/directory.js";
 import { FileNotFoundError, InvalidArgumentError } from "../../../errors.js";
-import { absolutePath, type Home } from "../../../msb/home.js";
+import { absolutePath, type Home, scratchHome } from "../../../msb/home.js";
 import { withStaging } from "../../../os/staging.js";
 import { resolve, resolveSound, type Target } from "../../../store/resolve.js";
 import type { SnapshotRecord } from "../../backend.js";
@@ -43,17 +42,6 @@ export async function loadAll(
     const { signal, onProgress, maxWindowLog } = options;
     return run([await resolve(scratch, await load(scratch, base, undefined, { signal, onProgress, maxWindowLog }))]);
   });
-}
-
-function scratchHome(root: string): Home {
-  const inside = (name: string): string => join(root, name);
-  return {
-    root,
-    snapshots: inside("snapshots"),
-    sandboxes: inside("sandboxes"),
-    cache: inside("cache"),
-    state: inside("state"),
-  };
 }
 
 function checkSeveral(archives: readonly ArchiveInput[], { name, expect }: LoadOptions): void {
