@@ -3,6 +3,7 @@ import type { MsbsnapError } from "../../errors.js";
 import { openExt4, type Usage, usageOf } from "../ext4/filesystem.js";
 import { type FsNode, lookUp } from "../node.js";
 import { merge } from "./merge.js";
+import { markAsWhole } from "./records.js";
 
 /** A guest's root is an overlay: this folder of the disk, laid over the image. */
 const UPPER = "upper";
@@ -36,7 +37,9 @@ export class Guest {
     readonly written: FsNode,
     readonly usage: () => Promise<Usage>,
     private readonly openImage: GuestSetup["openImage"],
-  ) {}
+  ) {
+    if (layout === "whole") markAsWhole(written);
+  }
 
   static async open(disk: DiskReader, { flat, openImage, signal }: GuestSetup): Promise<Guest> {
     const root = await openExt4(disk, signal);

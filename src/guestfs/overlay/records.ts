@@ -17,12 +17,19 @@ export interface Records {
 
 export const NO_RECORDS: Records = { opaque: false, redirect: null, metacopy: false };
 
+const wholeRoots = new WeakSet<FsNode["volume"]>();
+
+/** Says that no overlay lay over this filesystem. Whatever looks like a record there is the guest's own data. */
+export function markAsWhole({ volume }: FsNode): void {
+  wholeRoots.add(volume);
+}
+
 export function isWhiteout(node: FsNode): boolean {
   return node.kind === "character-device" && node.device === 0;
 }
 
 export async function recordsOf(node: FsNode): Promise<Records> {
-  if (!node.hasXattrs) return NO_RECORDS;
+  if (!node.hasXattrs || wholeRoots.has(node.volume)) return NO_RECORDS;
   const xattrs = await node.xattrs();
   const redirect = xattrs.get(`${PREFIX}redirect`);
   return {
@@ -41,5 +48,9 @@ export async function seenXattrs(node: FsNode): Promise<Map<string, Buffer>> {
 /** A node's attributes without the overlay's records, in the form for a layer of another overlay. */
 export async function guestXattrs(node: FsNode): Promise<Map<string, Buffer>> {
   if (!node.hasXattrs) return new Map();
-  return new Map([...(await node.xattrs())].filter(([name]) => !name.startsWith(PREFIX) || name.startsWith(NESTED)));
+  const stored = [...(await node.xattrs())];
+  if (!wholeRoots.has(node.volume))
+    return new Map(stored.filter(([name]) => !name.startsWith(PREFIX) || name.startsWith(NESTED)));
+  const nested = (name: string): string => (name.startsWith(PREFIX) ? NESTED + name.slice(PREFIX.length) : name);
+  return new Map(stored.map(([name, value]) => [nested(name), value]));
 }

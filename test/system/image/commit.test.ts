@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { beforeAll, beforeEach, describe, expect, it } from "vitest";
-import { commitImage, Snapshot } from "../../../src/sdk/index.js";
+import { commitImage, diffSnapshots, Snapshot } from "../../../src/sdk/index.js";
 import { asGuest, census, imageFiles, inFolder, withMountedImage } from "../../support/guests.js";
 import { currentHome, tempDir, useHome } from "../../support/home.js";
 import { copyOf, makeDisk, mounted, sha256 } from "../../support/mounted.js";
@@ -175,6 +175,26 @@ describe("commit", () => {
     expect((await commitImage("flat", archive)).layers).toHaveLength(1);
     expect(await unpacked(archive)).toEqual(view);
     expect(await configIn(archive)).toMatchObject({ config: { User: "1000", Cmd: ["/bin/tool"] }, history: [{}] });
+  });
+
+  it("takes an overlay's records on a flat root as the guest's own attributes, as diff does", async () => {
+    const script = (value: string) => `mkdir layer; setfattr -n trusted.overlay.opaque -v ${value} layer`;
+    for (const value of ["x", "y"]) {
+      const flat = await makeDisk([], 16);
+      await mounted(flat, (upper) => inFolder(join(upper, ".."), `rmdir upper; ${script(value)}`));
+      await snapshotOf(`flat-${value}`, flat);
+    }
+    expect(await diffSnapshots("flat-x", "flat-y")).toMatchObject([{ path: "/layer", change: "changed" }]);
+
+    await snapshotOf("layered", (await guestThat(script("y")))[0]);
+    expect(await diffSnapshots("flat-y", "layered", { path: "/layer" })).toEqual([]);
+    for (const name of ["flat-y", "layered"]) {
+      const archive = outFile();
+      await commitImage(name, archive);
+      expect(readFileSync(archive, "latin1").match(/SCHILY.xattr.*/g)).toEqual([
+        "SCHILY.xattr.trusted.overlay.overlay.opaque=y",
+      ]);
+    }
   });
 
   it("does not bring back a file that a socket covered", async () => {
