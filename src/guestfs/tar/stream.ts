@@ -22,6 +22,8 @@ export interface TarEntry {
 export interface TarOptions {
   /** Keeps holes, in the form that GNU tar and bsdtar read. Otherwise they are written as zeros. */
   readonly sparse?: boolean;
+  /** Writes each name of a hard-linked symlink, FIFO or device as one of its own. */
+  readonly linksOnlyFiles?: boolean;
   /** Told of the files' bytes as they are read. */
   readonly advance?: (bytes: number) => void;
 }
@@ -59,7 +61,7 @@ export async function* tarOf(entries: AsyncIterable<TarEntry>, options: TarOptio
 async function memberOf(
   { path, node, permissions = node.permissions, xattrs, empty }: TarEntry,
   firstNames: NodeMap<string>,
-  { sparse }: TarOptions,
+  { sparse, linksOnlyFiles }: TarOptions,
 ): Promise<{ head: Buffer; content?: Content; extents: readonly Extent[] }> {
   const kind = (empty ? "file" : node.kind) as keyof typeof TYPES;
   const records = empty ? [] : xattrRecords(xattrs ?? (await guestXattrs(node)));
@@ -78,7 +80,8 @@ async function memberOf(
     extents: [],
   });
   if (empty || kind === "directory") return bare({});
-  const first = node.links > 1 ? firstNames.claim(node, path) : undefined;
+  const isLinked = node.links > 1 && (kind === "file" || !linksOnlyFiles);
+  const first = isLinked ? firstNames.claim(node, path) : undefined;
   if (first !== undefined) return bare({ type: HARD_LINK, link: encodePath(first) });
   if (kind === "symlink") return bare({ link: encodePath(await readLink(node)) });
   if (kind !== "file") return bare(kind === "fifo" ? {} : { device: deviceNumbers(node) });

@@ -24,7 +24,7 @@ export interface LayerBlob extends Blob {
 export async function measureLayer(source: LayerSource, advance: (bytes: number) => void): Promise<LayerBlob> {
   const hash = createHash("sha256");
   let size = 0;
-  for await (const chunk of tarOf(source())) {
+  for await (const chunk of layerTar(source)) {
     hash.update(chunk);
     size += chunk.length;
     advance(chunk.length);
@@ -39,7 +39,7 @@ export async function* layerMembers(layers: readonly LayerBlob[]): AsyncGenerato
   for (const layer of new Map(layers.map((each) => [each.digest, each])).values()) {
     yield header(pathOf(layer), layer.size);
     let size = 0;
-    for await (const chunk of tarOf(layer.source())) {
+    for await (const chunk of layerTar(layer.source)) {
       size += chunk.length;
       yield chunk;
     }
@@ -77,6 +77,11 @@ export function closingMembers(
     Buffer.alloc(2 * TAR_BLOCK),
   ]);
   return { bytes, manifestDigest: sha256Of(manifest), configDigest: sha256Of(config) };
+}
+
+/** msb refuses a whole image for one hard link to anything but a file. */
+function layerTar(source: LayerSource): AsyncGenerator<Buffer> {
+  return tarOf(source(), { linksOnlyFiles: true });
 }
 
 function blobOf(content: Buffer): Blob {

@@ -197,6 +197,16 @@ describe("commit", () => {
     }
   });
 
+  it.each<MsbVersion>(["0.6.18", "0.7.2"])("gives msb %s what is hard-linked and not a file", async (version) => {
+    const [made, view] = await guestThat("ln -s etc a; ln -P a b; mkfifo c; ln c d; mknod e c 1 3; ln e f");
+    await snapshotOf("app", made);
+    const archive = outFile();
+    await commitImage("app", archive);
+    useHome();
+    await msb(["load", "-i", archive], version);
+    expect(await withMountedImage(imageFiles("localhost/app:latest"), census)).toEqual(view);
+  });
+
   it("does not bring back a file that a socket covered", async () => {
     const bind = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("var/socket")'`;
     const [made, { "/var/socket": socket, ...rest }] = await guestThat(`rm var/socket; ${bind}`);
