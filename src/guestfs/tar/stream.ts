@@ -24,6 +24,8 @@ export interface TarOptions {
   readonly sparse?: boolean;
   /** Writes each name of a hard-linked symlink, FIFO or device as one of its own. */
   readonly linksOnlyFiles?: boolean;
+  /** Leaves out the attributes that have no value, and is told of each entry that has some. */
+  readonly skipEmptyXattr?: () => void;
   /** Told of the files' bytes as they are read. */
   readonly advance?: (bytes: number) => void;
 }
@@ -61,10 +63,10 @@ export async function* tarOf(entries: AsyncIterable<TarEntry>, options: TarOptio
 async function memberOf(
   { path, node, permissions = node.permissions, xattrs, empty }: TarEntry,
   firstNames: NodeMap<string>,
-  { sparse, linksOnlyFiles }: TarOptions,
+  { sparse, linksOnlyFiles, skipEmptyXattr }: TarOptions,
 ): Promise<{ head: Buffer; content?: Content; extents: readonly Extent[] }> {
   const kind = (empty ? "file" : node.kind) as keyof typeof TYPES;
-  const records = empty ? [] : xattrRecords(xattrs ?? (await guestXattrs(node)));
+  const records = empty ? [] : xattrRecords(xattrs ?? (await guestXattrs(node)), skipEmptyXattr);
   const header: Header = {
     path: encodePath(kind === "directory" ? `${path}/` : path),
     type: TYPES[kind],
@@ -109,8 +111,10 @@ async function memberOf(
 }
 
 /** `=` would end the key, so it is escaped as GNU tar does. */
-function xattrRecords(xattrs: ReadonlyMap<string, Buffer>): PaxRecord[] {
-  return [...xattrs]
+function xattrRecords(xattrs: ReadonlyMap<string, Buffer>, skipEmpty?: () => void): PaxRecord[] {
+  const kept = [...xattrs].filter(([, value]) => value.length > 0 || !skipEmpty);
+  if (kept.length < xattrs.size) skipEmpty?.();
+  return kept
     .toSorted(([a], [b]) => (a < b ? -1 : 1))
     .map(([name, value]) => [`SCHILY.xattr.${name.replace(/%(?=25|3D)|=/g, encodeURIComponent)}`, value]);
 }

@@ -18,18 +18,20 @@ export type LayerSource = () => AsyncIterable<TarEntry>;
 
 export interface LayerBlob extends Blob {
   readonly source: LayerSource;
+  /** Whether attributes without a value were left out. */
+  readonly lostXattrs: boolean;
 }
 
 /** A blob's name and length come before it, so each layer is made once to learn them, and again to write it. */
 export async function measureLayer(source: LayerSource, advance: (bytes: number) => void): Promise<LayerBlob> {
   const hash = createHash("sha256");
-  let size = 0;
-  for await (const chunk of layerTar(source)) {
+  let [size, lostXattrs] = [0, false];
+  for await (const chunk of layerTar(source, () => (lostXattrs = true))) {
     hash.update(chunk);
     size += chunk.length;
     advance(chunk.length);
   }
-  return { digest: `sha256:${hash.digest("hex")}`, size, source };
+  return { digest: `sha256:${hash.digest("hex")}`, size, source, lostXattrs };
 }
 
 /** The start of the archive. Each layer is there once, however often the image has it. */
@@ -79,9 +81,9 @@ export function closingMembers(
   return { bytes, manifestDigest: sha256Of(manifest), configDigest: sha256Of(config) };
 }
 
-/** msb refuses a whole image for one hard link to anything but a file. */
-function layerTar(source: LayerSource): AsyncGenerator<Buffer> {
-  return tarOf(source(), { linksOnlyFiles: true });
+/** msb refuses a whole image for one hard link to anything but a file, or one pax record without a value. */
+function layerTar(source: LayerSource, skipEmptyXattr = (): void => {}): AsyncGenerator<Buffer> {
+  return tarOf(source(), { linksOnlyFiles: true, skipEmptyXattr });
 }
 
 function blobOf(content: Buffer): Blob {

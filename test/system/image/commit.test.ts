@@ -207,6 +207,15 @@ describe("commit", () => {
     expect(await withMountedImage(imageFiles("localhost/app:latest"), census)).toEqual(view);
   });
 
+  it("leaves out an attribute with an empty value, for which msb refuses an image, and says so", async () => {
+    await snapshotOf("app", (await guestThat("touch a; setfattr -n user.empty a; setfattr -n user.full -v 1 a"))[0]);
+    const archive = outFile();
+    const { notes } = await commitImage("app", archive);
+    await msb(["load", "-i", archive], "0.7.2");
+    expect((await unpacked(archive))["/a"].xattrs).toEqual({ "user.full": "31" });
+    expect(notes).toEqual([expect.stringContaining("empty values")]);
+  });
+
   it("does not bring back a file that a socket covered", async () => {
     const bind = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("var/socket")'`;
     const [made, { "/var/socket": socket, ...rest }] = await guestThat(`rm var/socket; ${bind}`);

@@ -62,6 +62,8 @@ function writeLayers(
       }
       const hasVolumes = "microsandbox.owned-volumes" in descriptor.extensions;
       const notes = hasVolumes ? ["the snapshot's volumes are not in the image"] : [];
+      if (layers.some((layer) => layer.lostXattrs))
+        notes.push("extended attributes with empty values are not in the image");
       return { layers, config, name: defaultTag(snapshot.name, descriptor.digest), notes };
     }, "parts"),
   );
