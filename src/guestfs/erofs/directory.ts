@@ -21,10 +21,11 @@ export async function readDirectory(inode: Inode): Promise<DirectoryEntry[]> {
       const end = at + ENTRY < namesAt ? block.readUInt16LE(at + ENTRY + 8) : endOfLastName(block, start);
       const name = decodeName(block, start, end);
       if (end > block.length || !isValidName(name) || entries.has(name)) throw malformed();
-      entries.set(name, { name, id: Number(block.readBigUInt64LE(at)) });
+      // msb writes a second `.` for a layer's path such as `a/./b`. No guest can reach what is under it.
+      if (name !== "." && name !== "..") entries.set(name, { name, id: Number(block.readBigUInt64LE(at)) });
     }
   }
-  return [...entries.values()].filter(({ name }) => name !== "." && name !== "..");
+  return [...entries.values()];
 }
 
 function endOfLastName(block: Buffer, start: number): number {
