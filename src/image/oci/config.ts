@@ -7,7 +7,7 @@ import type { Image } from "../cache.js";
 
 const BaseSchema = v.looseObject({
   config: v.nullish(v.looseObject({ Labels: v.nullish(v.record(v.string(), v.string())) })),
-  history: v.nullish(v.array(v.looseObject({ empty_layer: v.optional(v.boolean()) }))),
+  history: v.nullish(v.array(v.looseObject({ empty_layer: v.nullish(v.boolean()) }))),
 });
 const DefaultsSchema = v.optional(v.looseObject({ user: v.nullish(v.string()) }));
 

@@ -45,7 +45,8 @@ async function* changesUnder(root: FsNode, seen: Trail | null): AsyncGenerator<T
       }
       const { opaque, redirect, metacopy } = await recordsOf(node);
       const isMoved = seen !== null && node.kind === "directory" && redirect !== null;
-      yield entryOf(visit, seen && metacopy ? await seen.find(path) : node);
+      // A name of the image's that begins like a whiteout, as AUFS's own folders do, goes back as it came.
+      yield seen ? entryOf(visit, metacopy ? await seen.find(path) : node) : { path: path.slice(1), node };
       if (opaque || isMoved) {
         yield marker(path, OPAQUE, node);
         opaqueAt = Math.min(opaqueAt, depth);

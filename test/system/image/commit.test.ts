@@ -216,6 +216,27 @@ describe("commit", () => {
     expect(notes).toEqual([expect.stringContaining("empty values")]);
   });
 
+  it("takes a base image with a folder of AUFS, a path under ././, and a null", async () => {
+    const [dir, odd] = [tempDir(), "localhost/odd:test"];
+    await inFolder(dir, "mkdir .wh..wh.plnk etc; echo a > etc/a; echo b > b; tar -cf 0.tar .wh..wh.plnk etc ././b");
+    const rootfs = { type: "layers", diff_ids: [`sha256:${sha256(readFileSync(join(dir, "0.tar")))}`] };
+    const history = [{ created_by: "aufs", empty_layer: null }];
+    writeFileSync(join(dir, "config.json"), JSON.stringify({ architecture: "amd64", os: "linux", rootfs, history }));
+    const manifest = [{ Config: "config.json", RepoTags: [odd], Layers: ["0.tar"] }];
+    writeFileSync(join(dir, "manifest.json"), JSON.stringify(manifest));
+    await inFolder(dir, "tar -cf image.tar *.json 0.tar");
+    await msb(["load", "-i", join(dir, "image.tar")], "0.7.2");
+    const view = await withMountedImage(imageFiles(odd), census);
+    await Snapshot.builder("odd")
+      .fromDisk(await makeDisk([], 16), odd)
+      .create();
+    const archive = outFile();
+    await commitImage("odd", archive);
+    expect((await configIn(archive)).history[0]).toEqual(history[0]);
+    await msb(["load", "-i", archive], "0.7.2");
+    expect(await withMountedImage(imageFiles("localhost/odd:latest"), census)).toEqual(view);
+  });
+
   it("does not bring back a file that a socket covered", async () => {
     const bind = `python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("var/socket")'`;
     const [made, { "/var/socket": socket, ...rest }] = await guestThat(`rm var/socket; ${bind}`);
