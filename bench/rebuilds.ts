@@ -111,6 +111,8 @@ export async function rebuildOverLink(kind: Kind, settings: Settings): Promise<S
   const s3 = await startS3();
   const link = await slowLink(s3.endpoint, DELAY_MS);
   try {
+    // A new SeaweedFS answers the probe of `startS3`, and then holds the next write for up to 20 seconds.
+    await s3.newRemote().put("warm", "up");
     process.env.AWS_ENDPOINT_URL = link.endpoint;
     warm(join(built.home, "snapshots"));
     const samples: Samples = {};
