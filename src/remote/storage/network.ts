@@ -23,7 +23,8 @@ export function withBackoff<Result>(
     signal,
     shouldRetry: ({ error, attemptNumber }) =>
       isPassing(error) ||
-      hasCode(error, "ECONNRESET", "EPIPE", "EAI_AGAIN") ||
+      // Node gives up on each of a host's addresses but the last in under a second, with ETIMEDOUT.
+      hasCode(error, "ECONNRESET", "EPIPE", "EAI_AGAIN", "ETIMEDOUT") ||
       // More often a wrong address than a server that is starting.
       (hasCode(error, "ECONNREFUSED") && attemptNumber < 3),
   });
@@ -31,19 +32,18 @@ export function withBackoff<Result>(
 
 /**
  * The bytes of an object from `start` to `end`, or to its own end. When a connection breaks, it goes on from there.
- * `request` gives the body from an offset, and `retrying` repeats an attempt that brought nothing.
+ * `request` gives the bytes from an offset, and `retrying` repeats an attempt that brought nothing.
  */
 export async function* resuming(
   start: number,
   end: number,
-  request: (offset: number) => Promise<Readable | null>,
+  request: (offset: number) => Promise<AsyncGenerator<Buffer, void, void> | null>,
   retrying: <Result>(attempt: () => Promise<Result>) => Promise<Result>,
 ): AsyncGenerator<Buffer> {
   for (let offset = start; offset < end;) {
     const from = offset;
     const begun = await retrying(async () => {
-      const body = await request(from);
-      const chunks = body && withoutSilence(body);
+      const chunks = await request(from);
       return chunks && { chunks, first: await chunks.next() };
     });
     if (!begun) return;

@@ -2,7 +2,7 @@
 import { hasCode } from "../../../errors.js";
 import { DOCKER_HUB } from "./credentials.js";
 import { Login } from "./login.js";
-import { type Answer, checkedAddress, exchange, isLoopback, refusalOf, type Request } from "./transport.js";
+import { type Answer, checkedAddress, exchange, isLoopback, isRead, refusalOf, type Request } from "./transport.js";
 
 const MOST_REDIRECTS = 5;
 /** A token that another request was already getting may lack what this one needs. */
@@ -17,29 +17,34 @@ export class RegistryClient {
     repository: string,
     private readonly signal: AbortSignal | undefined,
   ) {
-    this.#base = new URL(`https://${host === DOCKER_HUB ? "registry-1.docker.io" : host}/v2/${repository}/`);
-    this.#login = new Login(host, signal);
+    this.#base = new URL(`https://${DOCKER_HUB.has(host) ? "registry-1.docker.io" : host}/v2/${repository}/`);
+    this.#login = new Login(host, repository, signal);
+  }
+
+  /** The whole form of an address that `answer` gave. */
+  resolve(address: string, answer: Answer): string {
+    return checkedAddress(address, answer.from, this.#base).href;
   }
 
   /** `address` is relative to the repository. Rejects with a Refusal unless the status is a success or is `allowed`. */
   async send(address: string, request: Request, allowed: readonly number[] = []): Promise<Answer> {
-    let { url, answer } = await this.#withLogin(address, request);
+    let answer = await this.#withLogin(address, request);
     for (let count = 0; count < MOST_REDIRECTS && isRedirect(answer, request); count++) {
       answer.resume();
-      const next = checkedAddress(answer.headers.location ?? "", url, this.#base);
-      const isOwn = count === 0 && url.origin === this.#base.origin && next.origin === url.origin;
+      const next = checkedAddress(answer.headers.location ?? "", answer.from, this.#base);
+      const isOwn = count === 0 && answer.from.origin === this.#base.origin && next.origin === this.#base.origin;
       answer = await exchange(next, isOwn ? this.#signed(request) : request, this.signal);
-      url = next;
     }
     const status = answer.statusCode;
     if ((status >= 200 && status < 300) || allowed.includes(status)) return answer;
     throw await refusalOf(answer);
   }
 
-  async #withLogin(address: string, request: Request): Promise<{ url: URL; answer: Answer }> {
+  async #withLogin(address: string, request: Request): Promise<Answer> {
     for (let challenges = 0; ;) {
       const url = checkedAddress(address, this.#base, this.#base);
       const isOwn = url.origin === this.#base.origin;
+      if (isOwn) await this.#login.prepare(request, this.#base);
       const sent = this.#login.header;
       const answer = await exchange(url, isOwn ? this.#signed(request) : request, this.signal).catch((error: unknown) =>
         isOwn && url.protocol === "https:" && isLoopback(url) && hasCode(error, "EPROTO")
@@ -52,9 +57,9 @@ export class RegistryClient {
         continue;
       }
       const challenge = answer.statusCode === 401 && isOwn && answer.headers["www-authenticate"];
-      if (!challenge || challenges++ === MOST_CHALLENGES) return { url, answer };
+      if (!challenge || challenges++ === MOST_CHALLENGES) return answer;
       answer.resume();
-      await this.#login.renew(challenge, this.#base, sent);
+      await this.#login.meet(challenge, request, this.#base, sent);
     }
   }
 
@@ -64,7 +69,7 @@ export class RegistryClient {
   }
 }
 
-function isRedirect({ statusCode, headers }: Answer, { method }: Request): boolean {
-  const statuses = method === "GET" || method === "HEAD" ? [301, 302, 303, 307, 308] : [307, 308];
+function isRedirect({ statusCode, headers }: Answer, request: Request): boolean {
+  const statuses = isRead(request) ? [301, 302, 303, 307, 308] : [307, 308];
   return statuses.includes(statusCode) && headers.location !== undefined;
 }

@@ -8,7 +8,7 @@ import { hasCode } from "../../../errors.js";
 import { RemoteError } from "../../errors.js";
 import { SILENCE_MS } from "../timeouts.js";
 
-export const DOCKER_HUB = "docker.io";
+export const DOCKER_HUB: ReadonlySet<string> = new Set(["docker.io", "index.docker.io", "registry-1.docker.io"]);
 const DOCKER_HUB_LOGIN = "https://index.docker.io/v1/";
 /** A helper gives this as the user's name when the secret is a refresh token. */
 const TOKEN_USER = "<token>";
@@ -40,7 +40,7 @@ export async function credentialsFor(host: string, signal: AbortSignal | undefin
   const config = parsed(Config, text.trim() || "{}");
   if (!config) throw new RemoteError(`${path} is not a valid Docker configuration`, "Mend it, or log in again.");
 
-  const server = host === DOCKER_HUB ? DOCKER_HUB_LOGIN : host;
+  const server = DOCKER_HUB.has(host) ? DOCKER_HUB_LOGIN : host;
   const helper = entryFor(server, config.credHelpers) ?? config.credsStore;
   if (helper) return fromHelper(`docker-credential-${helper}`, server, signal);
   const { auth, username, password = "", identitytoken, registrytoken } = entryFor(server, config.auths) ?? {};

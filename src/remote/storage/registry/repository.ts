@@ -1,11 +1,10 @@
 // The calls of the OCI distribution specification.
-import type { Readable } from "node:stream";
 import * as v from "valibot";
-import { isPassingStatus, rangeOf, resuming, withBackoff } from "../network.js";
+import { isPassingStatus, rangeOf, resuming, withBackoff, withoutSilence } from "../network.js";
 import { ANY_MANIFEST, MANIFEST_TYPE } from "./artifact.js";
 import type { RegistryClient } from "./client.js";
 import { parsed } from "./credentials.js";
-import { bodyOf, Refusal, type Request } from "./transport.js";
+import { type Answer, bodyOf, Refusal, type Request } from "./transport.js";
 
 const TagList = v.object({ tags: v.nullish(v.array(v.pipe(v.string(), v.regex(/^\w[\w.-]*$/))), []) });
 
@@ -17,7 +16,7 @@ export class Repository {
 
   /** Rejects with a Refusal of 404 if it is absent. `askedEnd` is what the registry is told. */
   blob(digest: string, start: number, end: number, askedEnd: number = end): AsyncGenerator<Buffer> {
-    const request = async (offset: number): Promise<Readable | null> => {
+    const request = async (offset: number): Promise<AsyncGenerator<Buffer, void, void> | null> => {
       const range = rangeOf(offset, askedEnd);
       const answer = await this.client.send(
         `blobs/${digest}`,
@@ -25,10 +24,12 @@ export class Repository {
         [416],
       );
       const isThere = offset === 0 || answer.headers["content-range"]?.startsWith(`bytes ${offset}-`);
-      if (answer.statusCode !== 416 && isThere) return answer;
+      if (answer.statusCode !== 416 && isThere) return withoutSilence(answer);
+      // A registry need not know ranges.
+      if (answer.statusCode === 200 && !answer.headers["content-range"]) return after(offset, withoutSilence(answer));
       answer.destroy();
       if (answer.statusCode === 416) return null;
-      throw new Error("the registry does not send parts of a blob");
+      throw new Error("the registry sent another part of a blob than was asked for");
     };
     return resuming(start, end, request, this.#retrying);
   }
@@ -41,8 +42,9 @@ export class Repository {
   /** An upload that failed cannot be used again, so each attempt begins one. */
   putBlob(digest: string, body: Buffer): Promise<void> {
     return this.#retrying(async () => {
-      const { location } = (await this.client.send("blobs/uploads/", { method: "POST" })).resume().headers;
-      if (!location) throw new Error("the registry gave no address to upload to");
+      const begun = (await this.client.send("blobs/uploads/", { method: "POST" })).resume();
+      if (!begun.headers.location) throw new Error("the registry gave no address to upload to");
+      const location = this.client.resolve(begun.headers.location, begun);
       const address = `${location}${location.includes("?") ? "&" : "?"}digest=${encodeURIComponent(digest)}`;
       const headers = { "content-type": "application/octet-stream" };
       (await this.client.send(address, { method: "PUT", headers, body })).resume();
@@ -73,22 +75,45 @@ export class Repository {
       const listed = page && parsed(TagList, String(page.body));
       const before = tags.size;
       for (const tag of listed?.tags ?? []) tags.add(tag);
-      address = /<([^<>]+)>\s*;\s*rel="?next/.exec(page?.link ?? "")?.[1];
+      const next = page && nextLink(page.answer);
+      address = page && next ? this.client.resolve(next, page.answer) : undefined;
       if (!listed || (address && tags.size === before)) throw new Error("the registry gave a broken list of tags");
     }
     return [...tags];
   }
 
-  #document(address: string, request: Request): Promise<{ body: Buffer; link: string } | null> {
-    const attempt = async (): Promise<{ body: Buffer; link: string }> => {
+  #document(address: string, request: Request): Promise<{ body: Buffer; answer: Answer } | null> {
+    const attempt = async (): Promise<{ body: Buffer; answer: Answer }> => {
       const answer = await this.client.send(address, request);
-      return { body: await bodyOf(answer), link: String(answer.headers.link ?? "") };
+      return { body: await bodyOf(answer), answer };
     };
     return this.#retrying(attempt).catch((error: unknown) => (isAbsent(error) ? null : Promise.reject(error)));
   }
 
   readonly #retrying = <Result>(attempt: () => Promise<Result>): Promise<Result> =>
-    withBackoff(attempt, (error) => error instanceof Refusal && isPassingStatus(error.status), this.signal);
+    withBackoff(attempt, isPassing, this.signal);
+}
+
+/** A registry may forget an upload at any time. */
+function isPassing(error: unknown): boolean {
+  return error instanceof Refusal && (isPassingStatus(error.status) || error.reason === "BLOB_UPLOAD_UNKNOWN");
+}
+
+/** A link may have other parameters before `rel`, and several relations in it. */
+function nextLink({ headers }: Answer): string | undefined {
+  for (const [, address, parameters = ""] of String(headers.link ?? "").matchAll(/<([^<>]+)>([^<]*)/g)) {
+    const [, quoted, bare = ""] = /;\s*rel\s*=\s*(?:"([^"]*)"|([^\s;,]*))/i.exec(parameters) ?? [];
+    if ((quoted ?? bare).toLowerCase().split(" ").includes("next")) return address;
+  }
+  return undefined;
+}
+
+async function* after(offset: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void, void> {
+  let left = offset;
+  for await (const chunk of chunks) {
+    if (chunk.length > left) yield chunk.subarray(left);
+    left = Math.max(0, left - chunk.length);
+  }
 }
 
 /** A 404 without one of the registry's codes may come from a proxy, or from a server that is no registry. */

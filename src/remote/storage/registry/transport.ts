@@ -14,7 +14,8 @@ export interface Request {
   readonly body?: Buffer;
 }
 
-export type Answer = IncomingMessage & { readonly statusCode: number };
+/** An address in an answer is relative to where it came `from`. */
+export type Answer = IncomingMessage & { readonly statusCode: number; readonly from: URL };
 
 /** A server answered with a status that the request did not allow for. */
 export class Refusal extends Error {
@@ -39,6 +40,10 @@ export function checkedAddress(address: string, from: URL, registry: URL): URL {
   throw new Error(`the server named ${url.protocol}//${url.host}, which is not a safe place to go on to`);
 }
 
+export function isRead({ method }: Request): boolean {
+  return method === "GET" || method === "HEAD";
+}
+
 export function exchange(
   url: URL,
   { method, headers, body }: Request,
@@ -49,7 +54,7 @@ export function exchange(
     const sent = (url.protocol === "https:" ? tlsRequest : plainRequest)(url, options, (answer) => {
       // From here on a pause may be the reader's own.
       sent.setTimeout(0);
-      resolve(answer as Answer);
+      resolve(Object.assign(answer, { from: url }) as Answer);
     });
     sent.on("timeout", () => sent.destroy(new Error("the server did not answer")));
     sent.on("error", reject).end(body);

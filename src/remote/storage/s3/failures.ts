@@ -4,10 +4,18 @@ import { isPassingStatus } from "../network.js";
 
 interface SdkError extends NodeJS.ErrnoException {
   readonly $metadata?: { httpStatusCode?: number; clockSkewCorrected?: boolean };
+  readonly $response?: { headers?: Record<string, string> };
 }
 
 export function statusOf(error: unknown): number | undefined {
   return (error as SdkError).$metadata?.httpStatusCode;
+}
+
+/** The bucket's region, if the refusal may be for having named another. */
+export function regionIn(error: unknown): string | undefined {
+  const region = (error as SdkError).$response?.headers?.["x-amz-bucket-region"] ?? "";
+  const status = statusOf(error);
+  return (status === 301 || status === 400) && /^[a-z\d-]+$/.test(region) ? region : undefined;
 }
 
 /** 409 means that another write of the key was under way. Asking again tells how that ended. */

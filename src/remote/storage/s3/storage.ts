@@ -6,16 +6,18 @@ import {
   HeadObjectCommand,
   ListObjectsV2Command,
   PutObjectCommand,
-  S3Client,
+  type S3Client,
 } from "@aws-sdk/client-s3";
-import { collected, rangeOf, resuming, withBackoff } from "../network.js";
+import { collected, rangeOf, resuming, withBackoff, withoutSilence } from "../network.js";
 import { type Content, joined, type Storage, type StoredObject } from "../storage.js";
-import { CONNECT_MS, SILENCE_MS } from "../timeouts.js";
-import { explained, isPassing, statusOf } from "./failures.js";
+import { newClient } from "./client.js";
+import { explained, isPassing, regionIn, statusOf } from "./failures.js";
 
 export class S3Storage implements Storage {
   readonly kind = "s3";
-  readonly #client: S3Client;
+  readonly #configured: S3Client = newClient();
+  /** Replaced once, if the bucket turns out to be in another region. */
+  #client = this.#configured;
   readonly #bucket: string;
   readonly #prefix: string;
   readonly #options: { abortSignal?: AbortSignal };
@@ -29,19 +31,6 @@ export class S3Storage implements Storage {
     this.#bucket = bucket as string;
     this.#prefix = [...folders, ""].join("/");
     this.#options = { abortSignal: signal };
-    this.#client = new S3Client({
-      // Other servers than Amazon's seldom have a host name for each bucket.
-      forcePathStyle: Boolean(process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL),
-      followRegionRedirects: true,
-      // Google's server refuses the SDK's checksum headers. Every server checks Content-MD5.
-      requestChecksumCalculation: "WHEN_REQUIRED",
-      // What is read is checked against hashes of our own.
-      responseChecksumValidation: "WHEN_REQUIRED",
-      // It would cost each large object a new connection and a round trip.
-      expectContinueHeader: false,
-      maxAttempts: 1,
-      requestHandler: { connectionTimeout: CONNECT_MS, socketTimeout: SILENCE_MS },
-    });
   }
 
   get(key: string, limit: number): Promise<Buffer | null> {
@@ -124,6 +113,7 @@ export class S3Storage implements Storage {
   async checkExists(): Promise<void> {}
 
   async close(): Promise<void> {
+    this.#configured.destroy();
     this.#client.destroy();
   }
 
@@ -141,7 +131,7 @@ export class S3Storage implements Storage {
 
   #chunks(key: string, start: number, end: number, askedEnd: number): AsyncGenerator<Buffer> {
     let IfMatch: string | undefined;
-    const request = async (offset: number): Promise<Readable | null> => {
+    const request = async (offset: number): Promise<AsyncGenerator<Buffer, void, void> | null> => {
       const get = new GetObjectCommand({ ...this.#object(key), IfMatch, Range: rangeOf(offset, askedEnd) });
       const answer = await this.#client
         .send(get, this.#options)
@@ -149,7 +139,7 @@ export class S3Storage implements Storage {
       if (!answer) return null;
       IfMatch = answer.ETag;
       const body = answer.Body as Readable;
-      if (offset === 0 || answer.ContentRange?.startsWith(`bytes ${offset}-`)) return body;
+      if (offset === 0 || answer.ContentRange?.startsWith(`bytes ${offset}-`)) return withoutSilence(body);
       body.destroy();
       throw new Error("the server does not send parts of an object");
     };
@@ -161,7 +151,20 @@ export class S3Storage implements Storage {
   }
 
   readonly #retrying = <Result>(attempt: () => Promise<Result>): Promise<Result> =>
-    withBackoff(attempt, isPassing, this.signal);
+    withBackoff(() => this.#inItsRegion(attempt), isPassing, this.signal);
+
+  /** The SDK's `followRegionRedirects` forgets what it learns, so it sends every request and its body twice. */
+  async #inItsRegion<Result>(attempt: () => Promise<Result>): Promise<Result> {
+    const used = this.#client;
+    try {
+      return await attempt();
+    } catch (error) {
+      const region = used === this.#configured && regionIn(error);
+      if (!region || region === (await used.config.region())) throw error;
+      if (this.#client === used) this.#client = newClient(region);
+      return attempt();
+    }
+  }
 
   readonly #fail = (error: unknown): never => {
     this.signal?.throwIfAborted();

@@ -1,8 +1,12 @@
 // Against small servers that do as other providers' are reported to.
 import { createHash } from "node:crypto";
+import dns from "node:dns";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { HeadObjectCommand } from "@aws-sdk/client-s3";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { newClient } from "../../../../src/remote/storage/s3/client.js";
 import { tempDir } from "../../../support/home.js";
 import { listen } from "../../../support/registry.js";
 import { listed, using } from "../../../support/storages.js";
@@ -117,4 +121,55 @@ test("a listing takes every page, and fails if the server cannot go on", async (
   expect(await using(REMOTE, (storage) => listed(storage, ""))).toMatchObject([{ key: "a" }, { key: "b" }]);
   last = "<IsTruncated>true</IsTruncated>";
   await expect(using(REMOTE, (storage) => listed(storage, ""))).rejects.toThrow("only part of a listing");
+});
+
+test.each([
+  [301, "PermanentRedirect", "h"],
+  [301, "PermanentRedirect", "abcdefgh"],
+  [400, "AuthorizationHeaderMalformed", "h"],
+])("a bucket's region is learned for good from a %i (%s) to the writes %s", async (status, code, keys) => {
+  let misdirected = 0;
+  await mockS3(({ headers }, response) => {
+    if (headers.authorization.includes("/eu-west-1/")) return false;
+    misdirected++;
+    return refuse(response.setHeader("x-amz-bucket-region", "eu-west-1"), status, code);
+  });
+  await using(REMOTE, async (storage) => {
+    await Promise.all([...keys].map((key) => storage.put(key, key)));
+    misdirected = 0;
+    expect([String(await storage.get("h", 9)), misdirected]).toEqual(["h", 0]);
+  });
+});
+
+test("a server that is named in AWS's config file has its buckets addressed by path", async () => {
+  const urls: string[] = [];
+  await mockS3(({ url }) => void urls.push(url.split("?")[0]));
+  // The SDK uses paths for an IP address anyway, so the server needs a name.
+  const { lookup } = dns;
+  const names = vi.spyOn(dns, "lookup").mockImplementation((_, ...rest) => lookup("127.0.0.1", ...rest));
+  onTestFinished(() => names.mockRestore());
+  const config = join(tempDir(), "config");
+  writeFileSync(
+    config,
+    `[default]\nendpoint_url = ${process.env.AWS_ENDPOINT_URL.replace("127.0.0.1", "localhost")}\n`,
+  );
+  vi.stubEnv("AWS_CONFIG_FILE", config).stubEnv("AWS_PROFILE", undefined).stubEnv("AWS_ENDPOINT_URL", undefined);
+  await using(REMOTE, (storage) => storage.put("a", "one"));
+  expect(urls).toEqual(["/bucket/prefix/a"]);
+});
+
+test("without an endpoint, a bucket has its host name at Amazon", async () => {
+  await mockS3(() => false);
+  vi.stubEnv("AWS_ENDPOINT_URL", undefined).stubEnv("AWS_ENDPOINT_URL_S3", undefined);
+  const client = newClient("eu-west-1");
+  // It ends the request before it is signed or sent.
+  client.middlewareStack.add(
+    () =>
+      ({ request }) =>
+        Promise.reject(new Error(request.hostname)),
+    { step: "build" },
+  );
+  await expect(client.send(new HeadObjectCommand({ Bucket: "bucket", Key: "a" }))).rejects.toThrow(
+    "bucket.s3.eu-west-1.amazonaws.com",
+  );
 });
