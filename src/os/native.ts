@@ -2,6 +2,7 @@
 import { closeSync, openSync } from "node:fs";
 import { createRequire } from "node:module";
 import type Koffi from "koffi";
+import { BUILT } from "../built.js";
 import { UnsupportedError } from "../errors.js";
 
 export type Library = ReturnType<typeof Koffi.load>;
@@ -26,7 +27,7 @@ export function loadPrebuilt<Module>(name: string, load: (require: NodeJS.Requir
 }
 
 export function loadKoffi(): typeof Koffi {
-  return (koffi ??= loadPrebuilt("koffi", (require) => require("#koffi") as typeof Koffi));
+  return (koffi ??= loadPrebuilt("koffi", (require) => require(`${BUILT}/koffi.cjs`) as typeof Koffi));
 }
 
 /** The C library that has `symbol`: the copy inside Node, or else the system's `lib<name>`. Null if there is neither. */

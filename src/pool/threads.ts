@@ -1,8 +1,8 @@
 // One pool for the whole process: however many operations run, they share these threads.
-import { createRequire } from "node:module";
 import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
+import { BUILT } from "../built.js";
 import { StorageError } from "../errors.js";
 import { type ActorClass, actorHost, type Reply, type Request, unpackError } from "./actor.js";
 import { threading } from "./threading.js";
@@ -12,6 +12,8 @@ export const THREADS: number = Math.min(availableParallelism(), 6);
 /** Less than this is done before a second thread could start. */
 const BYTES_WORTH_A_THREAD = 128 << 20;
 const IDLE_MS = 10_000;
+/** While the calling thread works it hands nothing out, so the others must have this many calls to go on with. */
+const HEAD_START = 2;
 
 const lanes: Lane[] = [];
 const classes = new Map<string, ActorClass>();
@@ -23,6 +25,7 @@ export class Lane {
   readonly #worker: Worker | undefined;
   readonly send: (request: Request) => void;
   #load = 0;
+  #isStarting = false;
   #idleTimer: NodeJS.Timeout | undefined;
   #failure: Error | undefined;
 
@@ -38,12 +41,14 @@ export class Lane {
         (turn = turn.then(() => (request.kind === "call" ? setImmediate() : undefined)).then(() => host(request)));
       return;
     }
-    const worker = new Worker(createRequire(import.meta.filename).resolve("#worker"), {
+    const worker = new Worker(`${BUILT}/worker.cjs`, {
       execArgv: [],
       trackUnmanagedFds: false,
       // By default V8 reserves far more address space for code, and ends the whole process if a limit refuses it.
       resourceLimits: { maxYoungGenerationSizeMb: 6, codeRangeSizeMb: 16 },
     });
+    this.#isStarting = true;
+    worker.on("online", () => (this.#isStarting = false));
     worker.on("message", (reply: Reply) => this.#receive(reply));
     worker.on("error", (cause: Error) => this.#fail(threadLost(cause.message, { cause })));
     worker.on("exit", (status) => this.#fail(threadLost(`it ended with status ${status}`)));
@@ -52,9 +57,13 @@ export class Lane {
     this.occupy(0);
   }
 
-  /** How many calls it has yet to answer. */
+  /** How many calls it has yet to answer, and more for a thread that should be given fewer. */
   get backlog(): number {
-    return this.#waiting.size;
+    return this.#waiting.size + (this.#isStarting ? 2 * HEAD_START : this.#worker ? 0 : HEAD_START);
+  }
+
+  get isStarting(): boolean {
+    return this.#isStarting;
   }
 
   get load(): number {
@@ -106,13 +115,18 @@ function threadLost(why: string, options?: ErrorOptions): StorageError {
   );
 }
 
-/** Starts the threads that this much work deserves. Gives all that are running, least occupied first. */
+/**
+ * Starts the threads that this much work deserves. Gives all that are running, least occupied first. The calling thread
+ * has to keep the others busy, so among equals it comes last, unless little work would have to wait for one to start.
+ */
 export function lanesFor(bytes: number): [Lane, ...Lane[]] {
   // A program that has to start one thread can start two in the same time, and has them for its later calls too.
   const fewest = threading.useCallingThread ? 1 : 2;
   const wanted = Math.min(THREADS, Math.max(fewest, 1 + Math.floor(bytes / BYTES_WORTH_A_THREAD)));
-  while (lanes.length < wanted) lanes.push(new Lane(threading.useCallingThread && lanes.length === 0));
-  return lanes.toSorted((a, b) => a.load - b.load) as [Lane, ...Lane[]];
+  if (threading.useCallingThread && lanes.length === 0) lanes.push(new Lane(true));
+  while (lanes.length < wanted) lanes.splice(threading.useCallingThread ? -1 : lanes.length, 0, new Lane(false));
+  const cost = (lane: Lane): number => lane.load + (lane.isStarting && wanted === 1 ? 1 : 0);
+  return lanes.toSorted((a, b) => cost(a) - cost(b)) as [Lane, ...Lane[]];
 }
 
 /** Always the same thread, for work whose large buffers stay with the thread that did it. */

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { resolve } from "node:path";
 import { buildSync } from "esbuild";
 
 /** The CLI and the worker threads run from dist/, so it has to match the source under test. */
@@ -11,6 +12,6 @@ export function setup() {
     outfile: "test/support/fake-runtime/sqlite.cjs",
     bundle: true,
     platform: "node",
-    define: { "import.meta.filename": "__filename" },
+    define: { "import.meta.filename": "__filename", "import.meta.dirname": JSON.stringify(resolve("src")) },
   });
 }

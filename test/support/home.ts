@@ -1,8 +1,9 @@
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { BUILT } from "../../src/built.js";
 
-export const ROOT = join(import.meta.dirname, "../..");
+export const ROOT = join(BUILT, "..");
 export const fixture = (name: string) => join(ROOT, "test/fixtures", name);
 
 const made: string[] = [];

@@ -1,9 +1,8 @@
 // Has a transaction run where it is safe, and waits for a busy msb without holding up the event loop.
 import type { ChildProcess } from "node:child_process";
 import { existsSync } from "node:fs";
-import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { BUILT } from "../../built.js";
 import { tryLock } from "../../os/lock.js";
 import { isOnlySqlite } from "../database.js";
 import { type Outcome, type Request, writeTable } from "./table.js";
@@ -48,7 +47,7 @@ async function startedChild(): Promise<ChildProcess> {
   clearTimeout(idle);
   if (child?.connected) return child;
   const { fork } = await import("node:child_process");
-  const script = join(dirname(createRequire(import.meta.filename).resolve("#worker")), "index-writer.cjs");
+  const script = `${BUILT}/index-writer.cjs`;
   // The program's own flags may open a debugger's port, or load a test runner.
   const { NODE_OPTIONS: _options, ...env } = process.env;
   child = fork(script, { cwd: "/", env, execArgv: [], stdio: ["ignore", "ignore", "ignore", "ipc"] });
