@@ -4,10 +4,12 @@ import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { untilAborted } from "../abort.js";
 import { FileNotFoundError, hasCode, InvalidArgumentError } from "../errors.js";
-import { Actor, lanesFor } from "../pool/threads.js";
+import { piecesOf } from "../disk/disk.js";
+import { DirectReader } from "../pipeline/direct.js";
+import { Actor, type Lane, lanesFor } from "../pool/threads.js";
 import { damagedArchive, truncatedArchive } from "./damage.js";
 import { inTurn } from "./queue.js";
-import { ReadWorker } from "./read-worker.js";
+import { type ReadJob, ReadWorker } from "./read-worker.js";
 import type { ArchiveInput } from "./types.js";
 import { DEFAULT_WINDOW_LOG, isZstd } from "./zstd.js";
 
@@ -54,9 +56,17 @@ export async function withReader<Result>(
     const { buffer: start } = await file.read(Buffer.alloc(MAGIC_BYTES), 0, MAGIC_BYTES, 0);
     if (isGzip(start)) return await withStream(createReadStream(input), maxWindowLog, signal, work);
     const job = { fd: file.fd, zstd: isZstd(start), maxWindowLog };
-    return await inTurn("reading", bytes, signal, () => {
-      const reader = Actor.start(lanesFor(bytes)[0], ReadWorker, job, signal);
-      return work(reader).finally(() => reader.stop());
+    const { size } = stats;
+    return await inTurn("reading", bytes, signal, async () => {
+      const [lane] = lanesFor(bytes);
+      const pieces = piecesOf([{ offset: 0, length: size }], { path: input, fd: file.fd });
+      const direct = await DirectReader.for({ size, pieces });
+      if (!direct) return withWorker(lane, job, signal, work);
+      return direct.withChunks(size, (chunks) =>
+        withWorker(lane, { ...job, fd: null }, signal, work, async (reader) => {
+          for await (const chunk of chunks) await reader.call("feed", chunk);
+        }),
+      );
     });
   } finally {
     await file.close();
@@ -69,25 +79,37 @@ async function withStream<Result>(
   signal: AbortSignal | undefined,
   work: Work<Result>,
 ): Promise<Result> {
-  // The failure of the stream has to reach a reader that is waiting for it.
-  const failure = new AbortController();
-  const stopped = signal ? AbortSignal.any([signal, failure.signal]) : failure.signal;
   const iterator = source[Symbol.asyncIterator]();
-  let reader: Actor<ReadWorker> | undefined;
   try {
-    const start = await untilAborted(readStart(iterator), stopped);
+    const start = await untilAborted(readStart(iterator), signal);
     const whole = resumed(start, iterator);
-    reader = Actor.start(lanesFor(0)[0], ReadWorker, { fd: null, zstd: isZstd(start), maxWindowLog }, stopped);
-    feed(reader, isGzip(start) ? gunzipped(whole) : whole).catch((error: unknown) => failure.abort(error));
-    return await work(reader);
+    return await withWorker(lanesFor(0)[0], { fd: null, zstd: isZstd(start), maxWindowLog }, signal, work, (reader) =>
+      feedCopies(reader, isGzip(start) ? gunzipped(whole) : whole),
+    );
   } finally {
-    await reader?.stop();
     if (source instanceof Readable) source.destroy();
     else void iterator.return?.().catch(() => {});
   }
 }
 
-async function feed(reader: Actor<ReadWorker>, chunks: AsyncIterable<Uint8Array>): Promise<void> {
+/** `feed` gives the input to a reader that has no file. */
+function withWorker<Result>(
+  lane: Lane,
+  job: ReadJob,
+  signal: AbortSignal | undefined,
+  work: Work<Result>,
+  feed?: Work<void>,
+): Promise<Result> {
+  // The failure of the input has to reach a reader that is waiting for it.
+  const failure = new AbortController();
+  const reader = Actor.start(lane, ReadWorker, job, AbortSignal.any([failure.signal, ...(signal ? [signal] : [])]));
+  feed?.(reader)
+    .then(() => reader.call("feed", null))
+    .catch((error: unknown) => failure.abort(error));
+  return work(reader).finally(() => reader.stop());
+}
+
+async function feedCopies(reader: Actor<ReadWorker>, chunks: AsyncIterable<Uint8Array>): Promise<void> {
   const inFlight: Array<Promise<unknown>> = [];
   for await (const chunk of chunks) {
     for (let at = 0; at < chunk.length; at += FEED_BYTES) {
@@ -98,7 +120,6 @@ async function feed(reader: Actor<ReadWorker>, chunks: AsyncIterable<Uint8Array>
       inFlight.push(taken);
     }
   }
-  await reader.call("feed", null);
 }
 
 async function readStart(iterator: AsyncIterator<Uint8Array>): Promise<Buffer> {

@@ -1,5 +1,5 @@
 import { createWriteStream, readlinkSync, realpathSync, statSync, WriteStream } from "node:fs";
-import { open } from "node:fs/promises";
+import { type FileHandle, open } from "node:fs/promises";
 import { basename, dirname, resolve } from "node:path";
 import { Writable } from "node:stream";
 import { finished } from "node:stream/promises";
@@ -10,21 +10,24 @@ import { withStaging } from "../os/staging.js";
 import { statOf } from "../os/stamp.js";
 import { ForeignFilesError, InvalidArgumentError, MsbsnapError } from "../errors.js";
 import { untilAborted } from "../abort.js";
+import { HEADROOM } from "../pipeline/batch.js";
+import { withBatchMemory } from "../pipeline/batch-memory.js";
+import { DirectWriter } from "../pipeline/direct.js";
 import { withReader } from "./input.js";
 import { isFirstMember } from "./layout.js";
+import type { WriteJob } from "./write-worker.js";
 
 /** A stream that copies each chunk into buffers of its own before it calls back. */
 export class BufferingStream extends Writable {}
 
 /** Where an archive goes: a file that the writer fills itself, or a stream that takes what it returns. */
-export interface Sink {
-  readonly fd: number | null;
+export interface Sink extends Pick<WriteJob, "fd" | "direct"> {
   /** Is done with the chunks' memory when it resolves. */
   readonly write: (chunks: readonly Uint8Array[]) => Promise<void>;
 }
 
-/** Runs `work` on a new, empty sink. A file gets its name only if that succeeds. */
-export type SinkOpener = <Result>(work: (sink: Sink) => Promise<Result>) => Promise<Result>;
+/** Runs `work` on a new, empty sink, for about so many bytes. A file gets its name only if that succeeds. */
+export type SinkOpener = <Result>(work: (sink: Sink) => Promise<Result>, bytes?: number) => Promise<Result>;
 
 export interface Destination {
   /** A file can be begun again. A stream cannot. */
@@ -56,11 +59,12 @@ export async function destinationFor(
       "Choose another name, or delete it first.",
     );
   }
-  return { isFile: true, withSink: (work) => withFileSink(linkTarget(output), signal, work) };
+  return { isFile: true, withSink: (work, bytes = 0) => withFileSink(linkTarget(output), bytes, signal, work) };
 }
 
 function withFileSink<Result>(
   path: string,
+  bytes: number,
   signal: AbortSignal | undefined,
   work: (sink: Sink) => Promise<Result>,
 ): Promise<Result> {
@@ -69,7 +73,7 @@ function withFileSink<Result>(
     const file = await open(staged, "wx", PRIVATE_FILE);
     let result: Result;
     try {
-      result = await whileSyncing(file, () => work({ fd: file.fd, write: async () => {} }));
+      result = await fill(file, bytes, work);
     } catch (error) {
       throw tooLarge(error, `The archive ${basename(path)}`, dirname(path));
     } finally {
@@ -79,6 +83,15 @@ function withFileSink<Result>(
     await publishOver(staged, path);
     return result;
   });
+}
+
+async function fill<Result>(file: FileHandle, bytes: number, work: (sink: Sink) => Promise<Result>): Promise<Result> {
+  const sink = { fd: file.fd, write: async (): Promise<void> => {} };
+  const writer = await DirectWriter.for(file, [{ offset: 0, length: bytes }]);
+  if (!writer) return whileSyncing(file, () => work(sink));
+  const write = (memory: Uint8Array): Promise<Result> =>
+    work({ ...sink, direct: { fd: writer.fd, memory: memory.subarray(HEADROOM) } });
+  return whileSyncing(file, () => withBatchMemory(write).finally(() => writer.close()), true);
 }
 
 async function withStreamSink<Result>(

@@ -1,5 +1,5 @@
 import { readSync } from "node:fs";
-import { type Batch, bytesOf } from "../pipeline/batch.js";
+import { type Batch, bytesOf, copyInto } from "../pipeline/batch.js";
 import type { Member } from "./tar/format.js";
 import { type ByteSource, TarReader } from "./tar/reader.js";
 import { type Decoder, zstdDecoder } from "./zstd.js";
@@ -14,7 +14,7 @@ export interface ReadJob {
 const UNCOMPRESSED: Decoder = {
   step(output, input) {
     const count = Math.min(output.length, input.length);
-    output.set(input.subarray(0, count));
+    copyInto(output, input.subarray(0, count));
     return { produced: count, consumed: count };
   },
   checkComplete() {},

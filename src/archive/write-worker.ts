@@ -1,4 +1,4 @@
-import { type Batch, bytesOf } from "../pipeline/batch.js";
+import { type Batch, bytesOf, copyInto } from "../pipeline/batch.js";
 import { writeFully } from "../os/write.js";
 import { type Member, paddingAfter, storedSizeOf, TAR_BLOCK } from "./tar/format.js";
 import { encodeHeader } from "./tar/header.js";
@@ -9,6 +9,8 @@ const SLAB_BYTES = 256 << 10;
 export interface WriteJob {
   /** A regular file to write from its start. Without one, each call lends its output until `recycle`. */
   readonly fd: number | null;
+  /** The same file past the page cache, and aligned memory in which output gathers for it. */
+  readonly direct?: { readonly fd: number; readonly memory: Uint8Array };
   readonly compression: Compression | null;
 }
 
@@ -43,6 +45,9 @@ export class WriteWorker {
   end(): Uint8Array[] {
     const output = this.#write([Buffer.alloc(this.#padding + 2 * TAR_BLOCK)]);
     this.#encoder?.end();
+    const { fd, direct } = this.job;
+    const rest = direct?.memory.subarray(0, this.#written % direct.memory.length);
+    if (rest) writeFully(fd as number, rest, this.#written - rest.length);
     return [...output, ...this.#unsent];
   }
 
@@ -67,15 +72,26 @@ export class WriteWorker {
     for (let at = 0; at < bytes.length; at += SLAB_BYTES) {
       const slab = this.#spare.pop() ?? new Uint8Array(new SharedArrayBuffer(SLAB_BYTES));
       const part = bytes.subarray(at, at + SLAB_BYTES);
-      slab.set(part);
+      copyInto(slab, part);
       this.#lent.push(slab);
       this.#unsent.push(slab.subarray(0, part.length));
     }
   }
 
+  #gather(bytes: Uint8Array, { fd, memory }: NonNullable<WriteJob["direct"]>): void {
+    for (let done = 0; done < bytes.length;) {
+      const at = (this.#written + done) % memory.length;
+      const part = bytes.subarray(done, done + memory.length - at);
+      copyInto(memory, part, at);
+      done += part.length;
+      if (at + part.length === memory.length) writeFully(fd, memory, this.#written + done - memory.length);
+    }
+  }
+
   #emit(bytes: Uint8Array): void {
-    const { fd } = this.job;
+    const { fd, direct } = this.job;
     if (fd === null) this.#lend(bytes);
+    else if (direct) this.#gather(bytes, direct);
     else writeFully(fd, bytes, this.#written);
     this.#written += bytes.length;
   }

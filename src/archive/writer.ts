@@ -57,7 +57,7 @@ export class ArchiveWriter {
     const compression = level === "none" ? null : { level, threads };
     // Large files take turns, so one set of zstd's threads and buffers serves them all.
     const lane = threads > 0 && sink.fd !== null ? firstLaneFor(bytes) : lanesFor(bytes)[0];
-    this.#worker = Actor.start(lane, WriteWorker, { fd: sink.fd, compression }, signal);
+    this.#worker = Actor.start(lane, WriteWorker, { fd: sink.fd, direct: sink.direct, compression }, signal);
   }
 
   async addSmall(path: string, kind: MemberKind, owner: string | null, content: Buffer): Promise<void> {

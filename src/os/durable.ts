@@ -78,11 +78,12 @@ export async function writeSynced(path: string, content: string | Uint8Array): P
 
 /**
  * Runs `write`, and has the file on the device before returning. Syncing all along keeps the device busy from the start,
- * so that little is left to wait for at the end.
+ * so that little is left to wait for at the end. Where writes bypass the cache, it would only get in their way.
  */
 export async function whileSyncing<Result>(
   file: { readonly fd: number },
   write: () => Promise<Result>,
+  isDirect = false,
 ): Promise<Result> {
   let writing = true;
   let syncing: Promise<void> | undefined;
@@ -91,7 +92,7 @@ export async function whileSyncing<Result>(
     // A failure is kept, to be reported: the kernel tells of a lost write only once.
     syncing.catch(() => {});
   };
-  let timer = setTimeout(syncAgain, FIRST_SYNC_MS);
+  let timer = isDirect ? undefined : setTimeout(syncAgain, FIRST_SYNC_MS);
   const result = await write().finally(() => {
     writing = false;
     clearTimeout(timer);

@@ -2,11 +2,12 @@
 import { BATCH_BYTES, HEADROOM } from "./batch.js";
 import { addressOf, prepareForDevice } from "../os/system.js";
 import { THREADS } from "../pool/threads.js";
-import { BLOCK } from "../disk/units.js";
 
 const BUFFER_BYTES = HEADROOM + BATCH_BYTES;
 /** Enough to get a mapping of their own from malloc, so that advice about them applies to nothing else. */
 const BUFFERS_AT_A_TIME = 8;
+/** A buffer that lay partly outside whole ones would reach the device in hundreds of segments. */
+const HUGE_PAGE = 2 << 20;
 
 /** For the whole process, unless stalled streams hold them all. */
 const SHARED_BUFFERS = THREADS + 8;
@@ -55,9 +56,10 @@ function grant(): void {
 }
 
 function allocate(): void {
-  const whole = new Uint8Array(new SharedArrayBuffer(BLOCK + BUFFERS_AT_A_TIME * BUFFER_BYTES));
-  const start = BLOCK - (addressOf(whole) % BLOCK);
-  const aligned = whole.subarray(start, start + BUFFERS_AT_A_TIME * BUFFER_BYTES);
+  const length = Math.ceil((BUFFERS_AT_A_TIME * BUFFER_BYTES) / HUGE_PAGE) * HUGE_PAGE;
+  const whole = new Uint8Array(new SharedArrayBuffer(HUGE_PAGE + length));
+  const aligned = whole.subarray(HUGE_PAGE - (addressOf(whole) % HUGE_PAGE)).subarray(0, length);
   prepareForDevice(aligned);
-  for (let at = 0; at < aligned.length; at += BUFFER_BYTES) spare.push(aligned.subarray(at, at + BUFFER_BYTES));
+  for (let index = BUFFERS_AT_A_TIME; index-- > 0;)
+    spare.push(aligned.subarray(index * BUFFER_BYTES, (index + 1) * BUFFER_BYTES));
 }

@@ -48,7 +48,7 @@ export class BatchWorker {
   /** For a batch whose bytes nobody else needs: they pass through a buffer that stays in the processor's cache. */
   scan(runs: readonly Piece[]): BatchResult {
     const data: Extent[] = [];
-    const fold = new MerkleFold(this.job.domain, Math.floor((runs[0]?.offset ?? 0) / LEAF_SIZE));
+    const fold = new MerkleFold(this.job.domain);
     const { blockKey } = this.job;
     let hashes = "";
     for (const plan of planBatches(runs, SCAN_LEAVES)) {
@@ -68,7 +68,7 @@ export class BatchWorker {
     if (output) writeBatch(output, batch, data);
     // The device can then do its part while this hashes.
     const syncing = output && hash && isWholeDisk && syncData(output.fd);
-    const fold = new MerkleFold(this.job.domain, batch.leaves[0]);
+    const fold = new MerkleFold(this.job.domain);
     if (hash) hashLeaves(batch, data, fold);
     const hashes = blockKey && decoded(hashEachBlock(blockKey, batch.memory, data));
     await syncing;

@@ -65,6 +65,11 @@ export function bytesOf(memory: Uint8Array, { at, length }: Placed): Buffer {
   return Buffer.from(memory.buffer, memory.byteOffset + at, length);
 }
 
+/** To or from shared memory, `set` and `copy` move a word at a time, and only `fill` goes at full speed. */
+export function copyInto(memory: Uint8Array, bytes: Uint8Array, at = 0): void {
+  if (bytes.length > 0) bufferOf(memory).fill(bytes, at, at + bytes.length);
+}
+
 export function readFromFiles({ memory, runs }: Batch): void {
   for (const run of runs) if (run.file) readRun(run.file, bytesOf(memory, run), run.fileOffset);
 }

@@ -7,7 +7,7 @@ import limit from "p-limit";
 import { type Batch, BATCH_BYTES, bufferOf, HEADROOM, isCoarse, type Placed } from "./batch.js";
 import { withBatchMemory } from "./batch-memory.js";
 import { changedError, type Disk, type FileRef, type Piece } from "../disk/disk.js";
-import { totalLength } from "../disk/extents.js";
+import { type Extent, totalLength } from "../disk/extents.js";
 import { isCached } from "../os/system.js";
 import { threading } from "../pool/threading.js";
 import { BLOCK } from "../disk/units.js";
@@ -60,6 +60,21 @@ export class DirectReader {
     return true;
   }
 
+  /** Runs `work` on the file's bytes, in chunks that all threads share. Each is good until the one after the next is asked for. */
+  withChunks<Result>(size: number, work: (chunks: AsyncIterable<Uint8Array>) => Promise<Result>): Promise<Result> {
+    return withBatchMemory((memory) => work(this.#chunks(size, bufferOf(memory))).finally(() => this.close()));
+  }
+
+  async *#chunks(size: number, memory: Buffer): AsyncGenerator<Uint8Array> {
+    const half = BATCH_BYTES / 2;
+    for (let position = 0; position < size; position += half) {
+      const at = HEADROOM + (position % BATCH_BYTES);
+      const { bytesRead } = await this.handle.read(memory, at, half, position);
+      if (bytesRead < Math.min(half, size - position)) throw changedError(this.file.path);
+      yield memory.subarray(at, at + bytesRead);
+    }
+  }
+
   /** Waits for the reads that are under way. */
   close(): Promise<void> {
     return this.handle.close();
@@ -71,8 +86,8 @@ export class DirectWriter {
   private constructor(private readonly handle: FileHandle) {}
 
   /** Null where the page cache does better. `file` must be empty, and is left so. */
-  static async for(file: FileHandle, { pieces }: Disk): Promise<DirectWriter | null> {
-    const long = longPieces(pieces);
+  static async for(file: FileHandle, data: readonly Extent[]): Promise<DirectWriter | null> {
+    const long = longPieces(data);
     if (long.length === 0) return null;
     const handle = await openIfFast(file.fd, constants.O_WRONLY, long, (direct, bytes) =>
       direct.write(bytes, 0, bytes.length, 0),
@@ -106,7 +121,7 @@ export class DirectWriter {
   }
 }
 
-function longPieces(pieces: readonly Piece[]): Piece[] {
+function longPieces<Run extends Extent>(pieces: readonly Run[]): Run[] {
   const long = pieces.filter((piece) => piece.length >= BATCH_BYTES);
   return totalLength(long) >= BYTES_PER_TRIAL ? long : [];
 }
@@ -115,7 +130,7 @@ function longPieces(pieces: readonly Piece[]): Piece[] {
 async function openIfFast(
   fd: number,
   access: number,
-  work: readonly Piece[],
+  work: readonly Extent[],
   transfer: (direct: FileHandle, bytes: Buffer) => Promise<unknown>,
 ): Promise<FileHandle | null> {
   const direct = await open(`/proc/self/fd/${fd}`, access | constants.O_DIRECT).catch(() => null);

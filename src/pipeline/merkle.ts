@@ -48,24 +48,27 @@ class Hashes {
 
 const hashesByDomain = new Map<string, Hashes>();
 
-/** Folds subtrees, given in order, into as few as possible. Leaves that are skipped count as zeros. */
+/** Folds subtrees, given in order, into as few as possible. */
 export class MerkleFold {
   readonly subtrees: Subtree[] = [];
   readonly #hashes: Hashes;
+  /** Backwards, so that the next is at the end. */
+  readonly #known: Subtree[];
+  #nextLeaf = 0;
 
-  constructor(
-    domain: string = MERKLE,
-    private nextLeaf: number = 0,
-  ) {
+  /** `known` ascends, and stands for leaves that will be skipped. */
+  constructor(domain: string = MERKLE, known: readonly Subtree[] = []) {
+    this.#known = known.toReversed();
     this.#hashes = hashesByDomain.get(domain) ?? new Hashes(domain);
     hashesByDomain.set(domain, this.#hashes);
   }
 
-  /** Adds the leaf of this number, whose bytes begin at `at`. */
+  /** Adds the leaf of this number, whose bytes begin at `at`. Leaves that are skipped are left to a later fold. */
   addLeaf(leaf: number, memory: Uint8Array, at: number): void {
-    this.add({ first: leaf, level: 0, hash: this.#hashes.leaf(memory, at) });
+    this.#push({ first: leaf, level: 0, hash: this.#hashes.leaf(memory, at) });
   }
 
+  /** Leaves that are skipped, and not known, count as zeros. */
   add(subtree: Subtree): void {
     this.#padTo(subtree.first);
     this.#push(subtree);
@@ -85,18 +88,19 @@ export class MerkleFold {
   }
 
   #padTo(leaf: number): void {
-    while (this.nextLeaf < leaf) {
+    for (let first; (first = this.#nextLeaf) < leaf;) {
+      const end = Math.min(leaf, this.#known.at(-1)?.first ?? leaf);
       let level = 0;
-      for (let span = 2; this.nextLeaf % span === 0 && this.nextLeaf + span <= leaf; span *= 2) level++;
-      this.#push({ first: this.nextLeaf, level, hash: this.#hashes.zeros(level) });
+      for (let span = 2; first % span === 0 && first + span <= end; span *= 2) level++;
+      this.#push(first === end ? (this.#known.pop() as Subtree) : { first, level, hash: this.#hashes.zeros(level) });
     }
   }
 
   #push(subtree: Subtree): void {
-    this.nextLeaf = subtree.first + (1 << subtree.level);
+    this.#nextLeaf = subtree.first + (1 << subtree.level);
     let right = subtree;
     for (let left = this.subtrees.at(-1); left?.level === right.level; left = this.subtrees.at(-1)) {
-      if ((left.first >>> left.level) & 1) break;
+      if ((left.first >>> left.level) & 1 || left.first + (1 << left.level) !== right.first) break;
       this.subtrees.pop();
       right = { first: left.first, level: left.level + 1, hash: this.#hashes.parent(left.hash, right.hash) };
     }

@@ -33,7 +33,7 @@ export async function withOutput<Result>(
   try {
     handOver(path);
     const sharedFd = base && (cloned || reflink(handle.fd, base.fd)) ? base.fd : null;
-    if (sharedFd === null) direct = await DirectWriter.for(handle, disk);
+    if (sharedFd === null) direct = await DirectWriter.for(handle, disk.pieces);
     await handle.truncate(disk.size).catch((error: unknown) => {
       throw tooLarge(error, `A disk of ${disk.size} bytes`, path);
     });
@@ -51,12 +51,16 @@ export async function withOutput<Result>(
       else if (direct && isCoarse(data)) await direct.write(memory, data);
     };
     const output = { fd: handle.fd, size: disk.size, sharedFd, directFd: direct?.fd ?? null };
-    return await whileSyncing(handle, async () => {
-      const result = await fill({ output, finishBatch });
-      // These ranges read as zeros already, so a filesystem that has no holes may refuse.
-      if (FILLS_HOLES) await punch(unite(zeros).flatMap(wholeBlocksIn)).catch(() => {});
-      return result;
-    });
+    return await whileSyncing(
+      handle,
+      async () => {
+        const result = await fill({ output, finishBatch });
+        // These ranges read as zeros already, so a filesystem that has no holes may refuse.
+        if (FILLS_HOLES) await punch(unite(zeros).flatMap(wholeBlocksIn)).catch(() => {});
+        return result;
+      },
+      direct !== null,
+    );
   } finally {
     isOpen = false;
     await Promise.all([direct?.close(), handle.close()]);

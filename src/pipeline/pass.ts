@@ -9,7 +9,7 @@ import { effortOf, runPipeline, runPipelineOfPlans, type Stage } from "./stages.
 import { Actor, idlestOf, lanesFor } from "../pool/threads.js";
 import { meter, type OperationOptions } from "../progress.js";
 import { type BatchResult, BatchWorker } from "./batch-worker.js";
-import { MerkleFold } from "./merkle.js";
+import { MerkleFold, type Subtree } from "./merkle.js";
 import { isInPlace } from "./write.js";
 
 export interface Pass {
@@ -19,6 +19,8 @@ export interface Pass {
   readonly hash: boolean;
   /** The name that the tree is hashed under, if not that of a layer's. */
   readonly domain?: string;
+  /** The hashes, in order, of leaves that the disk leaves out although they are not zeros. */
+  readonly known?: readonly Subtree[];
   /** Write the disk to this new file, with holes for its zeros, and sync it. */
   readonly copyTo?: string | null;
   /** Find the blocks that differ from this disk, among those that the first has pieces in. */
@@ -65,7 +67,7 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
     output: copy?.output ?? null,
   };
   const workers = lanesFor(effortOf(disk.pieces)).map((lane) => Actor.start(lane, BatchWorker, job, options.signal));
-  const fold = new MerkleFold(pass.domain);
+  const fold = new MerkleFold(pass.domain, pass.known);
   const different: Extent[] = [];
   const results = new WeakMap<BatchPlan, BatchResult & { differing?: readonly Placed[] }>();
 

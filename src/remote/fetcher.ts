@@ -1,6 +1,6 @@
 // Fetches a snapshot's files and its image from either layout, and holds them to their record and their descriptor.
 import { type Descriptor, filesOf, type LargeFile, MERKLE } from "../artifact/descriptor.js";
-import { checkIntegrity, passWithSha, rootOfFile } from "../artifact/integrity.js";
+import { checkIntegrity, passWithSha } from "../artifact/integrity.js";
 import { withSources } from "../disk/source-file.js";
 import { SnapshotIntegrityError } from "../errors.js";
 import { type Image, parseImage } from "../image/cache.js";
@@ -78,9 +78,10 @@ export class Fetcher {
       staged.push({ path, root });
       if (borrowed) continue;
       const map = (await this.mapOf(record)).files[index] as FileMap;
-      const check = async (): Promise<void> =>
-        this.#check(record, file, { path, root: await rootOfFile(path, "verifying", this.options) }, root);
-      const job = { map, size, hash: root, path, phase: "loading", seeds: atHand?.seeds ?? [], check };
+      const check = (found: string | null): Promise<void> =>
+        this.#check(record, file, { path, root: found as string }, root);
+      const seeds = atHand?.seeds ?? [];
+      const job = { map, size, hash: root, path, phase: "loading", seeds, wantsRoot: true, check };
       await restoreFile(this.#sourceOf(record), job, this.options);
     }
     return staged;
@@ -135,7 +136,8 @@ export class Fetcher {
         );
         if (found.sha !== sha) throw this.#notAsPushed(holder, `the ${name} of its image`);
       };
-      const job = { map: maps[index] as FileMap, size, hash: sha, path, phase: "loading image", seeds: [], check };
+      const map = maps[index] as FileMap;
+      const job = { map, size, hash: sha, path, phase: "loading image", seeds: [], wantsRoot: false, check };
       await restoreFile(this.#sourceOf(holder), job, this.options);
       files.set(name, { sha, file: path });
     }

@@ -6,10 +6,11 @@ import { BLOCK } from "../disk/units.js";
 import { hasCode, SnapshotIntegrityError } from "../errors.js";
 import { Runs } from "../pipeline/blocks/runs.js";
 import { withOutput } from "../pipeline/output-file.js";
+import { lanesFor } from "../pool/threads.js";
 import { meter, type OperationOptions } from "../progress.js";
+import { Assembly } from "./assembly.js";
 import type { Frame } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
-import type { OpenFile } from "./packs/worker.js";
 import { PackWorkers } from "./packs/workers.js";
 import { Partial } from "./partial.js";
 import { type FileMap, lastAtOrBelow, stretchesOf, Usage } from "./places.js";
@@ -21,6 +22,8 @@ const RUNS_AT_A_TIME = 1 << 18;
 const BYTES_WORTH_RESUMING = 16 << 20;
 /** Decoding and writing a byte is several times the work of hashing it. */
 const EFFORT = 4;
+/** So that some are decoded while others wait for the device. */
+const FRAMES_PER_RANGE = 3;
 
 export interface RestoreSource {
   readonly remote: Remote;
@@ -40,8 +43,15 @@ export interface RestoreJob {
   readonly phase: string;
   /** Files that may have some of its blocks, the likeliest first. */
   readonly seeds: readonly string[];
-  /** Reads the finished file, and rejects with `SnapshotIntegrityError` unless it is right. */
-  readonly check: () => Promise<void>;
+  /** Whether `check` is given the file's Merkle root. */
+  readonly wantsRoot: boolean;
+  /** Rejects with `SnapshotIntegrityError` unless the finished file is right. */
+  readonly check: (root: string | null) => Promise<void>;
+}
+
+/** Threads take a while to start, which the steps before a restore can hide. */
+export function expectRestore(bytes: number): void {
+  lanesFor(EFFORT * bytes);
 }
 
 export async function restoreFile(source: RestoreSource, job: RestoreJob, options: OperationOptions): Promise<void> {
@@ -55,14 +65,16 @@ export async function restoreFile(source: RestoreSource, job: RestoreJob, option
     const seeding = seeds.length > 0 ? new Seeding(source.remote, job.map, options) : null;
     try {
       await seeding?.search(seeds, source.reader, source.blockKey);
-      return await withOutput(job.path, outlineOf(job), async ({ output }) => {
+      const outline = outlineOf(job);
+      return await withOutput(job.path, outline, async (file) => {
         const advance = meter(options, job.phase, bytes);
         advance(0);
         await partial?.keep(job.path);
-        const rest = (await seeding?.copyTo(output, workers, advance)) ?? job.map;
+        const assembly = new Assembly(outline, file, job.wantsRoot, advance);
+        const rest = (await seeding?.copyTo(assembly, workers)) ?? job.map;
         await partial?.dropEarlier();
-        for (const part of partsOf(rest)) await fetchInto(output, part, source.reader, workers, advance);
-        const fault = await job.check().then(
+        for (const part of partsOf(rest)) await fetchInto(assembly, part, source.reader, workers);
+        const fault = await job.check(job.wantsRoot ? await assembly.root(job.path, options) : null).then(
           () => null,
           (error: unknown) => (error instanceof SnapshotIntegrityError ? error : Promise.reject(error)),
         );
@@ -88,13 +100,7 @@ export async function restoreFile(source: RestoreSource, job: RestoreJob, option
   if (fault) throw fault;
 }
 
-async function fetchInto(
-  target: OpenFile,
-  part: FileMap,
-  reader: PackReader,
-  workers: PackWorkers,
-  advance: (bytes: number) => void,
-): Promise<void> {
+async function fetchInto(assembly: Assembly, part: FileMap, reader: PackReader, workers: PackWorkers): Promise<void> {
   const wanted = await reader.framesFor(new Usage([part]));
   const byPack = new Map(
     wanted.map(({ pack, frames }) => [pack.digest, { frames, firsts: frames.map(({ first }) => first) }]),
@@ -110,14 +116,16 @@ async function fetchInto(
       done += length;
     }
   }
-  await reader.eachFrame(wanted, async (pack, frame, bytes) => {
-    const list = Uint32Array.from(moves.get(frame) ?? []);
-    const isSound = await workers.withFrame(bytes, (memory) =>
-      workers.idlest.call("scatter", memory, frame, list, target),
-    );
-    if (!isSound) throw reader.damagedFrame(pack, frame);
-    advance(BLOCK * list.reduce((sum, value, index) => (index % 3 === 1 ? sum + value : sum), 0));
-  });
+  await reader.eachFrame(
+    wanted,
+    (pack, frame, bytes) =>
+      assembly.add(moves.get(frame) ?? [], async (delivery) => {
+        const done = await workers.idlest.call("scatter", bytes, frame, delivery);
+        if (!done) throw reader.damagedFrame(pack, frame);
+        return done;
+      }),
+    FRAMES_PER_RANGE,
+  );
 }
 
 function* partsOf({ runs, places }: FileMap): Generator<FileMap> {

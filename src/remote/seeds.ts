@@ -7,10 +7,10 @@ import { hashBlocks, type HashedBlocks } from "../pipeline/blocks/pass.js";
 import { Runs } from "../pipeline/blocks/runs.js";
 import { NOWHERE } from "../pipeline/blocks/table.js";
 import type { OperationOptions } from "../progress.js";
+import type { Assembly } from "./assembly.js";
 import { BlockIndex } from "./block-index/block-index.js";
 import { FRAME_BLOCKS } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
-import type { OpenFile } from "./packs/worker.js";
 import { FRAMES_IN_FLIGHT, type PackWorkers } from "./packs/workers.js";
 import { inParallel } from "./parallel.js";
 import { type FileMap, lastAtOrBelow, type Pack, PackList } from "./places.js";
@@ -67,12 +67,11 @@ export class Seeding {
   }
 
   /** Copies what was found, and gives the rest. */
-  async copyTo(target: OpenFile, workers: PackWorkers, advance: (bytes: number) => void): Promise<FileMap> {
+  async copyTo(assembly: Assembly, workers: PackWorkers): Promise<FileMap> {
     const rest = new Runs();
-    await inParallel(this.#copies(rest), FRAMES_IN_FLIGHT, async ({ fd, moves, blocks }) => {
-      await workers.idlest.call("copy", fd, Uint32Array.from(moves), target);
-      advance(blocks * BLOCK);
-    });
+    await inParallel(this.#copies(rest), FRAMES_IN_FLIGHT, ({ fd, moves }) =>
+      assembly.add(moves, (delivery) => workers.idlest.call("copy", fd, delivery)),
+    );
     return { runs: rest, places: this.#list };
   }
 

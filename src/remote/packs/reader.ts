@@ -11,6 +11,9 @@ import { checkOf, type Frame, MAX_HEAD_BYTES, type PackHead, parseHead } from ".
 const RANGE_BYTES = 5 << 20;
 const RANGES = { folder: 4, s3: 6, registry: 6 };
 
+/** None is dropped: shared memory is freed only once every thread has collected its garbage. */
+const spare: Buffer[] = [];
+
 export type RangeSource = Pick<Storage, "location" | "kind" | "getRange">;
 
 export interface PackFrames {
@@ -21,9 +24,6 @@ export interface PackFrames {
 
 export class PackReader {
   readonly #heads = new Map<string, PackHead>();
-
-  /** A new buffer for each range would pile up faster than it is collected. */
-  readonly #spare: Buffer[] = [];
 
   constructor(private readonly source: RangeSource) {}
 
@@ -58,20 +58,24 @@ export class PackReader {
     });
   }
 
-  /** Gives `visit` the unchecked bytes of each frame, in no order. They are lent until its promise settles. */
+  /**
+   * Gives `visit` the unchecked bytes of each frame, in no order, and `width` at a time from each range. Any thread can
+   * reach them, until its promise settles.
+   */
   async eachFrame(
     wanted: readonly PackFrames[],
     visit: (pack: Pack, frame: Frame, bytes: Buffer) => unknown,
+    width = 1,
   ): Promise<void> {
     await inParallel(wanted.flatMap(rangesOf), RANGES[this.source.kind], async ({ pack, frames }) => {
       const [first, last] = [frames[0], frames.at(-1)] as [Frame, Frame];
-      const into = this.#spare.pop() ?? Buffer.allocUnsafeSlow(RANGE_BYTES);
+      const into = spare.pop() ?? Buffer.from(new SharedArrayBuffer(RANGE_BYTES));
       const bytes = await this.#read(pack, first.offset, last.offset + last.length - first.offset, into);
-      for (const frame of frames) {
+      await inParallel(frames, width, async (frame) => {
         const at = frame.offset - first.offset;
         await visit(pack, frame, bytes.subarray(at, at + frame.length));
-      }
-      this.#spare.push(into);
+      });
+      spare.push(into);
     });
   }
 

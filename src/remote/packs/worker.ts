@@ -2,28 +2,27 @@
 import { readSync } from "node:fs";
 import { FrameCompressor, FrameDecompressor } from "../../archive/frames.js";
 import { ZstdError } from "../../archive/libzstd.js";
+import type { Piece } from "../../disk/disk.js";
 import { BLOCK } from "../../disk/units.js";
-import { addressOf } from "../../os/system.js";
 import { writeFully } from "../../os/write.js";
+import { type Batch, copyInto, type Placed } from "../../pipeline/batch.js";
+import { type BatchJob, type BatchResult, BatchWorker } from "../../pipeline/batch-worker.js";
+import type { Output } from "../../pipeline/write.js";
 import { checkOf, FRAME_BLOCKS, type FrameSummary } from "./format.js";
 
-export interface OpenFile {
-  readonly fd: number;
-  readonly size: number;
-  /** The same file past the page cache, where the device is fast. */
-  readonly directFd?: number | null;
+/** Blocks of one source that go to a file. The `fileOffset` of each is its place in that source. */
+export interface Delivery {
+  readonly job: BatchJob & { readonly output: Output };
+  /** Those that make whole leaves. */
+  readonly batch: Batch;
+  /** The others. None is longer than a frame. */
+  readonly loose: readonly Piece[];
 }
-
-/** Triples of a first block in the source, a count, and a first block in the target. */
-export type Moves = Uint32Array;
 
 /** Wins back some of what frames lose by standing alone. */
 const LARGER_TABLE = { hashLog: 18 };
 
-/** A shorter one would spend more time waiting for the device than the page cache takes. */
-const SHORTEST_DIRECT_WRITE = 256 << 10;
-
-/** One for each thread, aligned for the device: every method is done with it before it returns. */
+/** One for each thread: every method is done with it before it first waits. */
 let scratch: Buffer | undefined;
 
 export class PackWorker {
@@ -42,38 +41,32 @@ export class PackWorker {
       this.#compressors.get(level) ?? new FrameCompressor(level, this.done, level === null ? LARGER_TABLE : {});
     this.#compressors.set(level, compressor);
     const frame = compressor.compress(memory.subarray(0, blocks * BLOCK));
-    memory.set(frame);
+    copyInto(memory, frame);
     return { blocks, length: frame.length, check: checkOf(frame) };
   }
 
   /** Replaces the frame in `memory` with its blocks. False if it is not sound. */
   decode(memory: Uint8Array, frame: FrameSummary): boolean {
     const blocks = this.#decode(memory, frame);
-    if (blocks) memory.set(blocks);
+    if (blocks) copyInto(memory, blocks);
     return blocks !== null;
   }
 
-  /** Writes blocks of the frame in `memory` to a file. False if it is not sound. */
-  scatter(memory: Uint8Array, frame: FrameSummary, moves: Moves, target: OpenFile): boolean {
+  /** Delivers blocks of the frame in `memory`. Null if it is not sound. */
+  scatter(memory: Uint8Array, frame: FrameSummary, delivery: Delivery): Promise<BatchResult<Placed>> | null {
     const blocks = this.#decode(memory, frame);
-    if (!blocks) return false;
-    for (let at = 0; at < moves.length; at += 3) {
-      const [from, count, to] = [moves[at], moves[at + 1], moves[at + 2]] as [number, number, number];
-      write(target, blocks.subarray(from * BLOCK, (from + count) * BLOCK), to);
-    }
-    return true;
+    return blocks && deliver(delivery, ({ fileOffset, length }) => blocks.subarray(fileOffset, fileOffset + length));
   }
 
-  /** No move is longer than a frame. */
-  copy(sourceFd: number, moves: Moves, target: OpenFile): void {
-    for (let at = 0; at < moves.length; at += 3) {
-      const [from, count, to] = [moves[at], moves[at + 1], moves[at + 2]] as [number, number, number];
-      const bytes = scratchOf(count);
+  /** Delivers blocks of a file, which may end inside its last one. */
+  copy(fd: number, delivery: Delivery): Promise<BatchResult<Placed>> {
+    return deliver(delivery, ({ fileOffset, length }) => {
+      const bytes = scratchOf(FRAME_BLOCKS).subarray(0, length);
       let filled = 0;
-      for (let read = 1; read > 0 && filled < bytes.length; filled += read)
-        read = readSync(sourceFd, bytes, filled, bytes.length - filled, from * BLOCK + filled);
-      write(target, bytes.fill(0, filled), to);
-    }
+      for (let read = 1; read > 0 && filled < length; filled += read)
+        read = readSync(fd, bytes, filled, length - filled, fileOffset + filled);
+      return bytes.fill(0, filled);
+    });
   }
 
   #decode(memory: Uint8Array, { blocks, length, check }: FrameSummary): Buffer | null {
@@ -90,16 +83,11 @@ export class PackWorker {
 }
 
 function scratchOf(blocks: number): Buffer {
-  if (!scratch) {
-    const whole = Buffer.allocUnsafeSlow((FRAME_BLOCKS + 1) * BLOCK);
-    scratch = whole.subarray(BLOCK - (addressOf(whole) % BLOCK)).subarray(0, FRAME_BLOCKS * BLOCK);
-  }
-  return scratch.subarray(0, blocks * BLOCK);
+  return (scratch ??= Buffer.allocUnsafeSlow(FRAME_BLOCKS * BLOCK)).subarray(0, blocks * BLOCK);
 }
 
-/** A file may end inside its last block. */
-function write({ fd, size, directFd }: OpenFile, bytes: Buffer, block: number): void {
-  const kept = bytes.subarray(0, size - block * BLOCK);
-  const isLong = kept.length >= SHORTEST_DIRECT_WRITE && kept.length % BLOCK === 0;
-  writeFully(isLong ? (directFd ?? fd) : fd, kept, block * BLOCK);
+function deliver({ job, batch, loose }: Delivery, read: (piece: Piece) => Buffer): Promise<BatchResult<Placed>> {
+  for (const piece of loose) writeFully(job.output.fd, read(piece), piece.offset);
+  for (const run of batch.runs) copyInto(batch.memory, read(run), run.at);
+  return new BatchWorker(job).process(batch, true, false);
 }

@@ -1,4 +1,4 @@
-import pLimit from "p-limit";
+import { copyInto } from "../../pipeline/batch.js";
 import { Actor, idlestOf, lanesFor, THREADS } from "../../pool/threads.js";
 import { MAX_FRAME_BYTES } from "./format.js";
 import { PackWorker } from "./worker.js";
@@ -25,7 +25,6 @@ export function returnFrameMemory(memory: Uint8Array): void {
 /** A pack worker on each thread. */
 export class PackWorkers {
   readonly #actors: Array<Actor<PackWorker>>;
-  readonly #limit = pLimit(FRAMES_IN_FLIGHT);
 
   /** `bytes` says how many threads the work deserves. */
   constructor(bytes: number, signal: AbortSignal | undefined) {
@@ -45,11 +44,9 @@ export class PackWorkers {
 
   /** Lends `work` a copy of a frame in shared memory. */
   withFrame<Result>(frame: Uint8Array, work: (memory: Uint8Array) => Promise<Result>): Promise<Result> {
-    return this.#limit(async () => {
-      const memory = borrowFrameMemory();
-      memory.set(frame);
-      return work(memory).finally(() => returnFrameMemory(memory));
-    });
+    const memory = borrowFrameMemory();
+    copyInto(memory, frame);
+    return work(memory).finally(() => returnFrameMemory(memory));
   }
 
   /** Once this resolves, none touches a file or a buffer again. */

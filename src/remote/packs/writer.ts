@@ -2,6 +2,7 @@
 import { sha256Of } from "../../artifact/digest.js";
 import { BLOCK } from "../../disk/units.js";
 import { tooLarge } from "../../os/refusals.js";
+import { copyInto } from "../../pipeline/batch.js";
 import { bytesOfHashes, HASH_BYTES, type Hashes } from "../../pipeline/blocks/hash.js";
 import { keyOfBlob } from "../objects.js";
 import type { Pack } from "../places.js";
@@ -60,7 +61,7 @@ export class PackWriter {
         blocks: 0,
       });
       const count = Math.min(FRAME_BLOCKS - open.blocks, bytes.length / BLOCK - done);
-      open.memory.set(bytes.subarray(done * BLOCK, (done + count) * BLOCK), open.blocks * BLOCK);
+      copyInto(open.memory, bytes.subarray(done * BLOCK, (done + count) * BLOCK), open.blocks * BLOCK);
       hashBytes.copy(open.hashes, open.blocks * HASH_BYTES, done * HASH_BYTES, (done + count) * HASH_BYTES);
       open.blocks += count;
       done += count;
@@ -72,7 +73,7 @@ export class PackWriter {
   async addFrame(bytes: Uint8Array, frame: FrameSummary, hashes: Hashes): Promise<void> {
     await this.#endFrame();
     const memory = borrowFrameMemory();
-    memory.set(bytes);
+    copyInto(memory, bytes);
     await this.#append(memory, Promise.resolve(frame), bytesOfHashes(hashes));
   }
 
@@ -108,7 +109,7 @@ export class PackWriter {
       const body = (): Buffer =>
         this.#spareBodies.pop() ?? Buffer.allocUnsafeSlow(HEAD_ROOM + PACK_BYTES + MAX_FRAME_BYTES);
       const pack = (this.#pack ??= { body: body(), length: 0, frames: [], hashes: [] });
-      pack.body.set(memory.subarray(0, frame.length), HEAD_ROOM + pack.length);
+      copyInto(pack.body, memory.subarray(0, frame.length), HEAD_ROOM + pack.length);
       pack.length += frame.length;
       pack.frames.push(frame);
       pack.hashes.push(hashes);

@@ -2,6 +2,7 @@
 import type { Readable } from "node:stream";
 import retry from "p-retry";
 import { hasCode } from "../../errors.js";
+import { copyInto } from "../../pipeline/batch.js";
 import { FIRST_PAUSE_MS, SILENCE_MS } from "./timeouts.js";
 
 /** Pauses of 3 to 6 seconds in all. */
@@ -83,8 +84,9 @@ export async function collected(chunks: AsyncIterable<Buffer>, into?: Buffer): P
   const all: Buffer[] = [];
   let filled = 0;
   for await (const chunk of chunks) {
-    if (into) filled += chunk.copy(into, filled);
+    if (into) copyInto(into, chunk, filled);
     else all.push(chunk);
+    filled += chunk.length;
   }
   return into?.subarray(0, filled) ?? Buffer.concat(all);
 }

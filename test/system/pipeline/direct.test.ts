@@ -1,10 +1,10 @@
 // Whether a device is fast enough to bypass the page cache is settled by the clock, which these tests set.
-import { readFileSync, statSync } from "node:fs";
+import { createWriteStream, readFileSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeAll, describe, expect, test, vi } from "vitest";
-import { Snapshot, SnapshotIntegrityError, StorageError } from "../../../src/sdk/index.js";
+import { pull, push, Snapshot, SnapshotIntegrityError, StorageError } from "../../../src/sdk/index.js";
 import { diskOf, KiB, makeDisk, MiB, noise, PINNED_IMAGE, sha256File, writeAt } from "../../support/disks.js";
-import { tempDir } from "../../support/home.js";
+import { tempDir, useHome } from "../../support/home.js";
 import { crash, makeDisk as makeFilesystem, mounted } from "../../support/mounted.js";
 import { must } from "../../support/process.js";
 
@@ -12,6 +12,9 @@ const FRAGMENTS = Array.from({ length: 300 }, (_, index) => ({
   offset: 90 * MiB + index * 12 * KiB,
   bytes: noise(4 * KiB, index),
 }));
+
+/** By default ext4 writes out a file that was truncated when it is closed, which would hide a missing sync. */
+const WITHOUT_FLUSH_ON_CLOSE = "noauto_da_alloc";
 
 let source: string;
 beforeAll(() => {
@@ -68,14 +71,58 @@ describe.each([
     });
   });
 
-  test("a snapshot that was reported survives a power cut", async () => {
-    const filesystem = await makeFilesystem(["-g", "32768"], 256);
-    await mounted(filesystem, async (folder) => {
+  test.each(["s.tar", "s.tar.zst"])("%s has the bytes of a stream, and loads unless it is damaged", async (name) => {
+    await mounted(await makeFilesystem(["-g", "32768"], 512), async (folder) => {
       deviceTakes(milliseconds);
-      await create(folder);
-      await crash(folder);
+      const snapshot = await create(folder);
+      const [archive, streamed] = [join(folder, name), join(tempDir(), name)];
+      await snapshot.saveTo(archive);
+      expect(await isCached(archive)).toBe(usesCache);
+      await snapshot.saveTo(createWriteStream(streamed), { plainTar: name === "s.tar" });
+      expect(sha256File(archive)).toBe(sha256File(streamed));
+
+      await evict(archive);
+      const loaded = await Snapshot.load(archive, join(folder, "loaded"));
+      expect(await isCached(archive)).toBe(usesCache);
+      expect(sha256File(diskOf(loaded))).toBe(sha256File(source));
+
+      for (const damage of [() => truncateSync(archive, 60 * MiB + 1), () => writeAt(archive, 0, noise(MiB))]) {
+        damage();
+        await evict(archive);
+        await expect(Snapshot.load(archive, join(folder, "damaged"))).rejects.toThrow(SnapshotIntegrityError);
+      }
     });
-    expect(await mounted(filesystem, (folder) => sha256File(join(folder, "s/upper.ext4")))).toBe(sha256File(source));
+  });
+
+  test("a pull gives the same bytes", async () => {
+    await mounted(await makeFilesystem(["-g", "32768"], 256), async (folder) => {
+      const remote = join(tempDir(), "remote");
+      await push(await create(tempDir()), remote, { image: false });
+      useHome(folder);
+      deviceTakes(milliseconds);
+      const pulled = await pull(remote, "s");
+      expect(await isCached(diskOf(pulled))).toBe(usesCache);
+      expect(sha256File(diskOf(pulled))).toBe(sha256File(source));
+    });
+  });
+
+  test.each([
+    ["a snapshot", "s/upper.ext4", create],
+    ["an archive", "s.tar", async (folder) => (await create(tempDir())).saveTo(join(folder, "s.tar"))],
+  ])("%s that was reported survives a power cut", async (_what, file, write) => {
+    const filesystem = await makeFilesystem(["-g", "32768"], 256);
+    const written = await mounted(
+      filesystem,
+      async (folder) => {
+        deviceTakes(milliseconds);
+        await write(folder);
+        const sha = sha256File(join(folder, file));
+        await crash(folder);
+        return sha;
+      },
+      WITHOUT_FLUSH_ON_CLOSE,
+    );
+    expect(await mounted(filesystem, (folder) => sha256File(join(folder, file)))).toBe(written);
   });
 
   test("a full disk is reported, and leaves nothing", async () => {

@@ -11,6 +11,7 @@ import type { AtHand, Fetcher } from "../../../remote/fetcher.js";
 import type { RemoteRecord } from "../../../remote/look-up.js";
 import { pushDigestOf, rootsOf } from "../../../remote/push-digest.js";
 import type { Remote } from "../../../remote/remote.js";
+import { expectRestore } from "../../../remote/restore.js";
 import type { PullOptions } from "../../../remote/types.js";
 import { generationFor, occupantAt } from "../../../store/destination.js";
 import { Placement } from "../../../store/placement.js";
@@ -40,6 +41,7 @@ export class SnapshotPull {
 
   async run(names: PullNames): Promise<SnapshotRecord> {
     const { home, options } = this;
+    if (this.record.layout === 2) expectRestore(this.record.data_bytes);
     const { pin, content } = await this.#pinned(names.pushed);
     const terms = { pinned: content, allowUnrecorded: pin === null || options.allowUnrecorded === true };
     const image = options.image === false ? null : new ImagePull(home, this.remote, this.fetcher, terms, options);

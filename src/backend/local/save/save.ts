@@ -32,7 +32,7 @@ export function writeArchive(
       const { bytes, notes, head } = plan;
       const compression = (level === null && plan.compression) || { level };
       const write = (trustHoles: boolean): Promise<Written> =>
-        withSink((sink) => pack(plan, sink, { ...options, ...compression, bytes, trustHoles, runsAllowed }));
+        withSink((sink) => pack(plan, sink, { ...options, ...compression, bytes, trustHoles, runsAllowed }), bytes);
       // The sparse map comes before the data. What we store has no zero blocks, so its holes are the map and one read is enough.
       // For any other disk, starting again with a scan gives the same bytes, however it happens to be laid out.
       const writeFile = (): Promise<Written> =>
