@@ -13,8 +13,9 @@ exports.load = (words) => {
   const bytecode = `${bundle}.${process.version}-${process.arch}.${command ? words[0] : "help"}.bytecode`;
   const cachedData = attempt(() => readFileSync(bytecode));
   const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
-  // The first run that succeeds saves it, unless the install is read-only.
-  if (!cachedData) process.once("exit", (status) => status === 0 && attempt(() => save(script, bytecode)));
+  // The first run that succeeds saves it, unless the install is read-only. V8 refuses what was saved under other flags.
+  if (!cachedData || script.cachedDataRejected)
+    process.once("exit", (status) => status === 0 && attempt(() => save(script, bytecode)));
   return script;
 };
 

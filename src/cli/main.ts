@@ -7,7 +7,7 @@ import { buildProgram } from "./program.js";
 import { bar, hideTerminalFlags, interruption } from "./session.js";
 import { asksForJson } from "./usage.js";
 
-const program = buildProgram();
+const program = buildProgram(process.argv[2]);
 wording.forCommandLine = true;
 
 // On Node 20 the S3 client would print a notice that is meant for developers, on every run.

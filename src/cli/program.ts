@@ -29,20 +29,32 @@ import { registerWorkspace } from "./commands/workspace.js";
 import { acceptLogLevels } from "./session.js";
 import { throwUsageErrors } from "./usage.js";
 
-const GROUPS = {
-  "Make and keep snapshots:": [
-    registerCreate,
-    registerRename,
-    registerHead,
-    registerPin,
-    registerRemove,
-    registerPrune,
-  ],
-  "See and check them:": [registerList, registerTree, registerInspect, registerVerify],
-  "Carry and share them:": [registerSave, registerLoad, registerPush, registerPull, registerCommit],
-  "Look inside without booting:": [registerFiles, registerCat, registerDiff, registerFind, registerExtract],
-  "Build declared environments:": [registerEnsure, registerWorkspace],
-  "Other:": [registerServe, registerDoctor, registerReindex, registerCompletion],
+const GROUPS: Record<string, Record<string, (program: Command) => void>> = {
+  "Make and keep snapshots:": {
+    create: registerCreate,
+    rename: registerRename,
+    head: registerHead,
+    pin: registerPin,
+    remove: registerRemove,
+    prune: registerPrune,
+  },
+  "See and check them:": { list: registerList, tree: registerTree, inspect: registerInspect, verify: registerVerify },
+  "Carry and share them:": {
+    save: registerSave,
+    load: registerLoad,
+    push: registerPush,
+    pull: registerPull,
+    commit: registerCommit,
+  },
+  "Look inside without booting:": {
+    files: registerFiles,
+    cat: registerCat,
+    diff: registerDiff,
+    find: registerFind,
+    extract: registerExtract,
+  },
+  "Build declared environments:": { ensure: registerEnsure, workspace: registerWorkspace },
+  "Other:": { serve: registerServe, doctor: registerDoctor, reindex: registerReindex, completion: registerCompletion },
 };
 
 const EXAMPLES = `
@@ -51,7 +63,8 @@ Examples:
   msbsnap save base base.tar.zst --with-image
   msbsnap verify base.tar.zst`;
 
-export function buildProgram(): Command {
+/** Defining every command takes a while, so if `word` names one, the others are left out. */
+export function buildProgram(word = ""): Command {
   const program = acceptLogLevels(new Command("msbsnap"))
     .description("Snapshots of microsandbox microVMs. A ref is a name, a path, a digest or a unique prefix of one.")
     .version(packageJson.version)
@@ -61,9 +74,10 @@ export function buildProgram(): Command {
       minWidthToWrap: 20,
     })
     .addHelpText("after", EXAMPLES);
+  const isNamed = Object.values(GROUPS).some((commands) => Object.hasOwn(commands, word));
   for (const [heading, commands] of Object.entries(GROUPS)) {
     program.commandsGroup(heading);
-    for (const register of commands) register(program);
+    for (const [name, register] of Object.entries(commands)) if (!isNamed || name === word) register(program);
   }
   program.helpCommand("help [command]", "Show a command's options and examples");
   throwUsageErrors(program);

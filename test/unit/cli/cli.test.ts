@@ -86,7 +86,8 @@ test("remove takes a parent and its child in either order", async () => {
   expect(await cliJson(["ls"])).toEqual([]);
 });
 
-test("V8 takes the bytecode that a command's first run saved", async () => {
+test("V8 takes the bytecode that a command saved, also after a run under other flags", async () => {
+  await must(process.execPath, ["--no-opt", "bin/msbsnap.js", "tree"], { cwd: ROOT });
   await cli(["tree"]);
   const script = "require('./bin/bundle.js').load(['tree']).cachedDataRejected";
   expect(await must(process.execPath, ["-p", script], { cwd: ROOT })).toBe("false\n");
