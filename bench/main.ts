@@ -1,10 +1,11 @@
-// npm run bench -- [--rounds N] [--alone] [--out DIR] [--files DIR]... [all | WORKLOAD...]
+// npm run bench -- [--rounds N] [--alone] [--touch-memory] [--out DIR] [--files DIR]... [all | WORKLOAD...]
 import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus, release, totalmem } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { removeTempDirs, ROOT, tempDir } from "../test/support/home.js";
+import { memoryTouched } from "./measure.js";
 import { chart, markdown } from "./report.js";
 import { OWN_FILES, SHORT, WORKLOADS } from "./workloads.js";
 
@@ -13,6 +14,7 @@ const { values, positionals } = parseArgs({
   options: {
     rounds: { type: "string", default: "3" },
     alone: { type: "boolean", default: false },
+    "touch-memory": { type: "boolean", default: false },
     out: { type: "string", default: join(ROOT, ".cache/bench/results") },
     files: { type: "string", multiple: true, default: [] },
   },
@@ -38,6 +40,7 @@ if (names.length > 1) {
 } else {
   const [name] = names;
   console.error(`${name}…`);
+  if (values["touch-memory"]) memoryTouched.bytes = Math.floor(totalmem() / 4);
   try {
     const samples = await known[name]({ ...values, rounds: Number(values.rounds), folder: tempDir() });
     mkdirSync(values.out, { recursive: true });

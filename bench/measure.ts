@@ -20,9 +20,16 @@ export const ours = (...args: string[]) => [process.execPath, BIN, ...args];
 export const theirs = (version: MsbVersion, ...args: string[]) => [msbBinary(version), "snapshot", ...args];
 export const shell = (script: string, ...args: string[]) => ["bash", "-o", "pipefail", "-c", script, "bench", ...args];
 
+/**
+ * A virtual machine may give its free memory back to its host, and then a new page of cache costs ten times as much.
+ * With `bytes` above zero, that much is touched and freed just before each timed process, which takes that cost away.
+ */
+export const memoryTouched = { bytes: 0 };
+
 /** Times one whole process, which has to succeed. Earlier writes are flushed first, so that it does not pay for them. */
 export function measure(command: string[], home?: string): Sample & { stdout: string } {
   execFileSync("sync");
+  if (memoryTouched.bytes > 0) execFileSync("python3", ["-c", `b"x" * ${memoryTouched.bytes}`]);
   const started = performance.now();
   const { status, stdout, stderr } = spawnSync("time", ["-f", "\n%U %S %M", ...command], {
     env: { ...process.env, ...(home && { MSB_HOME: home }) },
