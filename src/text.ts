@@ -15,6 +15,10 @@ export function formatBytes(count: number | bigint | null): string {
   return String(bytes.format(Number(count), { decimalPlaces: 1, unitSeparator: " " })).replace(/([KMGTP])B/, "$1iB");
 }
 
+export function repoText({ provider, repo, ref }: { provider: string; repo: string; ref?: string | null }): string {
+  return (provider === "git" ? repo : `${provider}:${repo}`) + (ref ? `#${ref}` : "");
+}
+
 export function shortDigest(digest: string): string {
   return digest.slice(0, "sha256:".length + 12) || "-";
 }

@@ -32,11 +32,6 @@ function parseRepo(text: string): WorkspaceRepo {
   return { provider: "git", repo: /^\.\.?(\/|$)/.test(place) ? resolve(place) : place, ref };
 }
 
-/** The form that `--repo` takes. */
-export function repoText({ provider, repo, ref }: WorkspaceRepo): string {
-  return (provider === "git" ? repo : `${provider}:${repo}`) + (ref ? `#${ref}` : "");
-}
-
 export async function readScript(file: string, signal: AbortSignal): Promise<string> {
   if (file !== "-" && !existsSync(file)) {
     throw new FileNotFoundError(`There is no file ${file}`, "--setup-script takes a file, or - for standard input.");

@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { Workspace } from "../../sdk/index.js";
-import { repoText } from "../recipe-options.js";
 import { defineCommand, sessionFor } from "../session.js";
-import { shortDigest } from "../../text.js";
+import { repoText, shortDigest } from "../../text.js";
 import { table } from "../table.js";
 
 export function registerWorkspaceList(parent: Command): void {

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { Workspace, type WorkspaceSnapshot } from "../../sdk/index.js";
-import { repoText } from "../recipe-options.js";
 import { defineCommand, sessionFor } from "../session.js";
 import { table } from "../table.js";
+import { repoText } from "../../text.js";
 
 export function registerWorkspaceShow(parent: Command): void {
   defineCommand(parent, {

@@ -17,13 +17,12 @@ export class Selection {
   private constructor(
     readonly top: Located,
     private readonly view: View,
-    private readonly isFlat: boolean,
     private readonly privileged: boolean,
   ) {}
 
   static async of(guest: Guest, path: string, privileged = false): Promise<Selection> {
     const { view, ...top } = await resolveSeen(guest, path, "keep");
-    const selection = new Selection(top, view, guest.layout === "whole", privileged);
+    const selection = new Selection(top, view, privileged);
     if (!(await hasContent(top.node, !view.lacksImage))) throw onlyAttributes(top.path, view);
     if (selection.#admits(top.node)) return selection;
     throw new InvalidArgumentError(
@@ -59,8 +58,7 @@ export class Selection {
 
   async xattrsOf(node: FsNode): Promise<Map<string, Buffer>> {
     if (!node.hasXattrs) return new Map();
-    // On a flat root, an overlay's records are the guest's own data, such as Docker's layers.
-    const xattrs = await (this.isFlat ? node.xattrs() : seenXattrs(node));
+    const xattrs = await seenXattrs(node);
     for (const name of xattrs.keys()) {
       if (name.includes("\0")) throw node.damaged("has a malformed attribute");
       if (this.privileged || HARMLESS_XATTR.test(name)) continue;

@@ -1,4 +1,4 @@
-import { Actor, type Lane, lanesFor } from "../../pool/threads.js";
+import { Actor, idlestOf, lanesFor } from "../../pool/threads.js";
 import { type BatchOutcome, ExtractWorker, type SmallFile } from "./worker.js";
 
 export const MAX_SMALL_FILE: number = 8 << 20;
@@ -10,7 +10,7 @@ const BYTES_PER_FILE = 256 << 10;
 
 /** Gathers small files into batches, which the pool's threads write while this one reads on. */
 export class SmallFiles {
-  readonly #workers = new Map<Lane, Actor<ExtractWorker>>();
+  readonly #workers: Array<Actor<ExtractWorker>> = [];
   readonly #writing = new Set<Promise<void>>();
   #files: SmallFile[] = [];
   #bytes = 0;
@@ -39,7 +39,7 @@ export class SmallFiles {
 
   /** Once this resolves, no thread makes another file. */
   async stop(): Promise<void> {
-    await Promise.all([...this.#workers.values()].map((worker) => worker.stop()));
+    await Promise.all(this.#workers.map((worker) => worker.stop()));
   }
 
   async #send(): Promise<void> {
@@ -49,11 +49,9 @@ export class SmallFiles {
     while (this.#writing.size >= lanes.length * BATCHES_PER_THREAD) await Promise.race(this.#writing);
     if (this.#failure) throw this.#failure.error;
 
-    const lane = lanes.reduce((best, each) => (each.backlog < best.backlog ? each : best));
-    const worker =
-      this.#workers.get(lane) ?? Actor.start(lane, ExtractWorker, { unmasked: this.unmasked }, this.signal);
-    this.#workers.set(lane, worker);
-    const writing: Promise<void> = worker
+    for (const lane of lanes.filter((each) => !this.#workers.some((worker) => worker.lane === each)))
+      this.#workers.push(Actor.start(lane, ExtractWorker, { unmasked: this.unmasked }, this.signal));
+    const writing: Promise<void> = idlestOf(this.#workers)
       .call("write", files)
       .then((outcome) => this.written(files, outcome))
       .catch((error: unknown) => void (this.#failure ??= { error }))

@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { TextDiff } from "../text-diff.js";
 import type { Recipe } from "./draft.js";
-import { repoText } from "./state.js";
+import { repoText } from "../../../text.js";
 
 /** Shows how the saved recipe differs from the one being edited. `children` are the ways out. */
 export function Conflict({

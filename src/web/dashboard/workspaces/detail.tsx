@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { printable } from "../../../text.js";
+import { printable, repoText } from "../../../text.js";
 import type { InstructionsJson, WorkspaceJson } from "../../contract.js";
 import { hasCode, request } from "../api.js";
 import { Confirm } from "../controls.js";
@@ -9,7 +9,7 @@ import { Age, Await, Code, Empty, Facts, Problem, TextBlock } from "../parts.js"
 import { navigate, useTitle, withQuery } from "../router.js";
 import { BuildButton } from "./build-button.js";
 import { LastBuild } from "./last-build.js";
-import { isBuilding, repoText, StateBadge, useWorkspacePolling, WORKSPACES } from "./state.js";
+import { isBuilding, StateBadge, useWorkspacePolling, WORKSPACES } from "./state.js";
 
 export function WorkspacePage({ id }: { id: string }): VNode {
   const loaded = useLive<WorkspaceJson>(`/workspaces/${encodeURIComponent(id)}?log=true`);

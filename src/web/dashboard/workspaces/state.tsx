@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import type { RepoJson, WorkspaceJson } from "../../contract.js";
+import type { WorkspaceJson } from "../../contract.js";
 import { type Loaded, usePolling } from "../load.js";
 import { Badge } from "../parts.js";
 
@@ -18,10 +18,6 @@ export function isDamaged({ error }: WorkspaceJson): boolean {
 /** Asking again and again holds no connection, of which a browser has only six for all its tabs. */
 export function useWorkspacePolling(loaded: Loaded<unknown>, workspaces: readonly WorkspaceJson[]): void {
   usePolling(loaded, workspaces.some(isBuilding) ? BUILDING_POLL_MS : IDLE_POLL_MS);
-}
-
-export function repoText({ provider, repo, ref }: RepoJson): string {
-  return `${provider === "git" ? "" : `${provider}:`}${repo}${ref ? `#${ref}` : ""}`;
 }
 
 export function StateBadge({ workspace }: { workspace: WorkspaceJson }): VNode {
