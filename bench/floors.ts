@@ -16,6 +16,8 @@ import { join } from "node:path";
 import { Encoder, zstdDecoder } from "../src/archive/zstd.js";
 import type { Piece } from "../src/disk/disk.js";
 import { withSources } from "../src/disk/source-file.js";
+import { BLOCK, LEAF_SIZE } from "../src/disk/units.js";
+import { addressOf, prepareForDevice } from "../src/os/system.js";
 import { bytesOf, planBatches } from "../src/pipeline/batch.js";
 import { withBatchMemory } from "../src/pipeline/batch-memory.js";
 import { blake3 } from "../src/pipeline/blake3.js";
@@ -24,7 +26,6 @@ import { measure, OURS, ours, record, type Sample, type Samples } from "./measur
 import { ALL_FOUR, roundTrips } from "./round-trip.js";
 
 const CORES = availableParallelism();
-const LEAF = 1 << 16;
 const never = new AbortController().signal;
 
 function* chunksOf(bytes: Buffer, size: number) {
@@ -57,9 +58,9 @@ function deviceTimes(path: string, size: number, pieces: readonly Piece[]) {
 }
 
 function processorTimes(plain: Buffer, compressed: Buffer) {
-  const leaf = plain.subarray(0, LEAF);
+  const leaf = plain.subarray(0, LEAF_SIZE);
   const hash = timed(() => {
-    for (let done = 0; done < plain.length; done += LEAF) blake3(leaf);
+    for (let done = 0; done < plain.length; done += LEAF_SIZE) blake3(leaf);
   });
   const encode = timed(() => {
     const encoder = new Encoder({ level: null, threads: CORES }, () => {}, never);
@@ -78,7 +79,10 @@ export async function floors(folder: string, disk: string, rounds: number) {
   measure(ours("create", "s", "--from", "box"), home);
   const [plain, compressed] = ["a.tar", "a.tar.zst"].map((name) => {
     measure(ours("save", "s", join(home, name)), home);
-    return readFileSync(join(home, name));
+    const bytes = readFileSync(join(home, name));
+    // Or each fork would copy its page tables, and the timed process would pay for that.
+    prepareForDevice(bytes.subarray(BLOCK - (addressOf(bytes) % BLOCK), -BLOCK));
+    return bytes;
   });
   const { size, pieces } = await withSources((sources) => sources.open(join(home, "snapshots/s/upper.ext4")));
   const samples: Samples = {};

@@ -6,6 +6,8 @@ export interface ActorClass<Setup = never, Instance = object> {
   readonly role: string;
   /** How many ordinary actors it counts as, when a thread is chosen for another. */
   readonly weight?: number;
+  /** For each method that takes long, how many ordinary calls it counts as. */
+  readonly costs?: Readonly<Record<string, number>>;
   new (setup: Setup, signal: AbortSignal): Instance;
 }
 

@@ -25,6 +25,7 @@ export class Lane {
   readonly #worker: Worker | undefined;
   readonly send: (request: Request) => void;
   #load = 0;
+  #owed = 0;
   #isStarting = false;
   #idleTimer: NodeJS.Timeout | undefined;
   #failure: Error | undefined;
@@ -57,9 +58,9 @@ export class Lane {
     this.occupy(0);
   }
 
-  /** How many calls it has yet to answer, and more for a thread that should be given fewer. */
+  /** The cost of the calls that it has yet to answer, and more for a thread that should be given fewer. */
   get backlog(): number {
-    return this.#waiting.size + (this.#isStarting ? 2 * HEAD_START : this.#worker ? 0 : HEAD_START);
+    return this.#owed + (this.#isStarting ? 2 * HEAD_START : this.#worker ? 0 : HEAD_START);
   }
 
   get isStarting(): boolean {
@@ -70,13 +71,14 @@ export class Lane {
     return this.#load;
   }
 
-  ask(actor: number, method: string, args: unknown[]): Promise<unknown> {
+  ask(actor: number, method: string, args: unknown[], cost: number): Promise<unknown> {
+    this.#owed += cost;
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;
       const call = ++serial;
       this.send({ kind: "call", actor, call, method, args });
       this.#waiting.set(call, { resolve, reject });
-    });
+    }).finally(() => (this.#owed -= cost));
   }
 
   /** An idle thread does not keep the process alive, and after a while gives its memory back. */
@@ -152,6 +154,7 @@ export class Actor<Instance> {
   private constructor(
     readonly lane: Lane,
     private readonly weight: number,
+    private readonly costs: ActorClass["costs"],
     private readonly signal: AbortSignal | undefined,
   ) {}
 
@@ -161,7 +164,7 @@ export class Actor<Instance> {
     setup: Setup,
     signal?: AbortSignal,
   ): Actor<Instance> {
-    const actor = new Actor<Instance>(lane, Class.weight ?? 1, signal);
+    const actor = new Actor<Instance>(lane, Class.weight ?? 1, Class.costs, signal);
     classes.set(Class.role, Class as ActorClass);
     lane.occupy(actor.weight);
     lane.send({ kind: "start", actor: actor.#id, role: Class.role, setup });
@@ -175,7 +178,7 @@ export class Actor<Instance> {
   ): Promise<Awaited<ReturnType<Method<Instance, Name>>>> {
     this.signal?.throwIfAborted();
     if (this.#stopped) throw new Error(`${method} was called on a stopped actor`);
-    const answer = this.lane.ask(this.#id, method, args);
+    const answer = this.lane.ask(this.#id, method, args, this.costs?.[method] ?? 1);
     this.#unanswered.add(answer);
     try {
       return (await answer) as Awaited<ReturnType<Method<Instance, Name>>>;

@@ -27,6 +27,7 @@ let scratch: Buffer | undefined;
 
 export class PackWorker {
   static readonly role = "pack";
+  static readonly costs = { compress: 30 };
   readonly #compressors = new Map<number | null, FrameCompressor>();
   #decompressor: FrameDecompressor | undefined;
 
