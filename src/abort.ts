@@ -1,3 +1,5 @@
+import { setMaxListeners } from "node:events";
+
 // Waits that end when an operation is aborted, and reject with its signal's own reason.
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -13,4 +15,9 @@ export function untilAborted<Value>(waiting: Promise<Value>, signal: AbortSignal
 
 export async function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
   await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
+}
+
+/** Each request and each actor listens while it runs, and past ten Node 20 would print a warning of a leak. */
+export function expectManyListeners(signal: AbortSignal | undefined): void {
+  if (signal instanceof EventTarget) setMaxListeners(0, signal);
 }

@@ -2,6 +2,7 @@
 import { availableParallelism } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
+import { expectManyListeners } from "../abort.js";
 import { BUILT } from "../built.js";
 import { StorageError } from "../errors.js";
 import { type ActorClass, actorHost, type Reply, type Request, unpackError } from "./actor.js";
@@ -168,6 +169,7 @@ export class Actor<Instance> {
     classes.set(Class.role, Class as ActorClass);
     lane.occupy(actor.weight);
     lane.send({ kind: "start", actor: actor.#id, role: Class.role, setup });
+    expectManyListeners(signal);
     signal?.addEventListener("abort", actor.#abort);
     return actor;
   }

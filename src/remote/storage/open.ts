@@ -1,3 +1,4 @@
+import { expectManyListeners } from "../../abort.js";
 import { locationOf } from "./location.js";
 import type { Storage } from "./storage.js";
 
@@ -17,6 +18,7 @@ export async function withStorage<Result>(
 /** The caller closes it. */
 export async function openStorage(remote: string, signal: AbortSignal | undefined): Promise<Storage> {
   signal?.throwIfAborted();
+  expectManyListeners(signal);
   const location = locationOf(remote);
   if (location.startsWith("s3://")) return new (await import("./s3/storage.js")).S3Storage(location, signal);
   if (location.startsWith("oci://"))

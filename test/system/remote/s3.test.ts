@@ -158,3 +158,13 @@ test("a disk far larger than the memory budget passes within it", async () => {
     useHome();
   }
 });
+
+test("many requests at once make Node print no warning", async () => {
+  const { url } = s3.newRemote();
+  await makeSnapshot("large", { size: 100 * MiB, writes: [{ offset: 0, bytes: noise(100 * MiB) }] });
+  const pushed = await cli(["push", "large", url]);
+  useHome();
+  const pulled = await cli(["pull", url, "large"]);
+  expect([pushed.status, pulled.status]).toEqual([0, 0]);
+  expect(pushed.stderr + pulled.stderr).not.toContain("Warning");
+});
