@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import limit from "p-limit";
 import type { Integrity } from "../artifact/descriptor.js";
 import { sha256Of } from "../artifact/digest.js";
@@ -6,7 +7,7 @@ import { type Disk, overlay, piecesOf, restrict } from "../disk/disk.js";
 import { appendExtent, endOf, type Extent, subtract } from "../disk/extents.js";
 import { type Batch, bytesOf } from "../pipeline/batch.js";
 import type { Pass } from "../pipeline/pass.js";
-import { Actor, firstLaneFor, lanesFor, THREADS } from "../pool/threads.js";
+import { Actor, firstLaneFor, lanesFor } from "../pool/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveDigestOf } from "./archive-digest.js";
 import { type Entry, inventoryText, type Packed } from "./inventory.js";
@@ -17,10 +18,13 @@ import { denseMember, MAX_SPARSE_RUNS, memberOf, slotsOf, storedSizeOf } from ".
 import { transportDigestOf, TransportWorker } from "./transport.js";
 import { WriteWorker } from "./write-worker.js";
 
+/** They are zstd's own. More would pass the bound on memory where the data does not compress. */
+const MOST_ZSTD_THREADS = 6;
+
 export interface WriterOptions extends OperationOptions {
   /** A zstd level, null for the tuned default, or "none" for a plain tar. */
   readonly level: number | null | "none";
-  /** For zstd, if not the pool's count. */
+  /** For zstd, if fewer than usual. */
   readonly mostThreads?: number;
   /** Roughly how much will be written. */
   readonly bytes: number;
@@ -52,8 +56,8 @@ export class ArchiveWriter {
     private readonly sink: Sink,
     private readonly options: WriterOptions,
   ) {
-    const { level, mostThreads = THREADS, bytes, signal } = options;
-    const threads = bytes < LARGE_BYTES ? 0 : Math.min(THREADS, mostThreads);
+    const { level, mostThreads = MOST_ZSTD_THREADS, bytes, signal } = options;
+    const threads = bytes < LARGE_BYTES ? 0 : Math.min(availableParallelism(), mostThreads);
     const compression = level === "none" ? null : { level, threads };
     // Large files take turns, so one set of zstd's threads and buffers serves them all.
     const lane = threads > 0 && sink.fd !== null ? firstLaneFor(bytes) : lanesFor(bytes)[0];

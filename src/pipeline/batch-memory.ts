@@ -1,7 +1,6 @@
 // The buffers that batches pass through. All threads share them, and a device can transfer straight to them.
 import { BATCH_BYTES, HEADROOM } from "./batch.js";
 import { addressOf, prepareForDevice } from "../os/system.js";
-import { THREADS } from "../pool/threads.js";
 
 const BUFFER_BYTES = HEADROOM + BATCH_BYTES;
 /** Enough to get a mapping of their own from malloc, so that advice about them applies to nothing else. */
@@ -10,7 +9,7 @@ const BUFFERS_AT_A_TIME = 8;
 const HUGE_PAGE = 2 << 20;
 
 /** For the whole process, unless stalled streams hold them all. */
-const SHARED_BUFFERS = THREADS + 8;
+const SHARED_BUFFERS = 10;
 /** If none comes back for this long, there is one more from then on, so that a stalled stream starves no other work. */
 const STANDSTILL_MS = 100;
 

@@ -2,11 +2,12 @@ import { type Batch, type BatchPlan, planBatches } from "./batch.js";
 import { buffersAreScarce, withBatchMemory } from "./batch-memory.js";
 import type { Piece } from "../disk/disk.js";
 import { totalLength } from "../disk/extents.js";
-import { THREADS } from "../pool/threads.js";
 import { LEAF_SIZE } from "../disk/units.js";
 
-/** Batches in flight for one operation. */
-const DEPTH = THREADS + 6;
+/** Batches in flight for one operation: enough for each thread, and for a queue at the device. */
+const DEPTH = 8;
+/** For a pass whose last stage has a queue, and much memory, of its own. */
+export const SHALLOW = 6;
 /** A batch that needs no buffer can be larger, which takes fewer messages. */
 const LEAVES_WITHOUT_BUFFER = 256;
 
@@ -17,12 +18,12 @@ export type Stage<Unit = Batch> = (batch: Unit) => unknown;
  * A stage is started on batches in the disk's order, without waiting for the earlier ones to finish it.
  * After a failure, later batches may still be running: the caller stops its actors before it closes any file.
  */
-export function runPipeline(pieces: readonly Piece[], stages: readonly Stage[]): Promise<void> {
+export function runPipeline(pieces: readonly Piece[], stages: readonly Stage[], depth: number = DEPTH): Promise<void> {
   const enter = chained(stages);
   return drain(
     planBatches(pieces),
     (plan) => withBatchMemory((memory) => enter({ ...plan, memory })),
-    buffersAreScarce,
+    (count) => count >= depth || buffersAreScarce(),
   );
 }
 
@@ -30,7 +31,7 @@ export function runPipeline(pieces: readonly Piece[], stages: readonly Stage[]):
 export function runPipelineOfPlans(pieces: readonly Piece[], stages: ReadonlyArray<Stage<BatchPlan>>): Promise<void> {
   // Even a small disk is shared between two threads.
   const half = Math.ceil(effortOf(pieces) / LEAF_SIZE / 2);
-  return drain(planBatches(pieces, Math.min(half, LEAVES_WITHOUT_BUFFER)), chained(stages), () => false);
+  return drain(planBatches(pieces, Math.min(half, LEAVES_WITHOUT_BUFFER)), chained(stages), (count) => count >= DEPTH);
 }
 
 /** Roughly the bytes that a pass goes through: the smallest piece can cost a whole leaf. */
@@ -55,11 +56,11 @@ function chained<Unit>(stages: ReadonlyArray<Stage<Unit>>): (batch: Unit) => Pro
 async function drain(
   plans: Iterable<BatchPlan>,
   start: (plan: BatchPlan) => Promise<unknown>,
-  isCrowded: () => boolean,
+  areEnough: (inFlight: number) => boolean,
 ): Promise<void> {
   const inFlight: Array<Promise<unknown>> = [];
   for (const plan of plans) {
-    while (inFlight.length >= DEPTH || (inFlight.length > 0 && isCrowded())) await inFlight.shift();
+    while (inFlight.length > 0 && areEnough(inFlight.length)) await inFlight.shift();
     const done = start(plan);
     // A failure is reported when this batch's turn to be awaited comes.
     done.catch(() => {});

@@ -8,8 +8,8 @@ import { StorageError } from "../errors.js";
 import { type ActorClass, actorHost, type Reply, type Request, unpackError } from "./actor.js";
 import { threading } from "./threading.js";
 
-/** Each thread and its buffers take over 20 MiB, so six are what 256 MiB allow. */
-export const THREADS: number = Math.min(availableParallelism(), 6);
+/** Four hash faster than a device reads. Each takes over 20 MiB with its buffers, and a push has room for no more. */
+export const THREADS: number = Math.min(availableParallelism(), 4);
 /** Less than this is done before a second thread could start. */
 const BYTES_WORTH_A_THREAD = 128 << 20;
 const IDLE_MS = 10_000;
@@ -47,7 +47,7 @@ export class Lane {
       execArgv: [],
       trackUnmanagedFds: false,
       // By default V8 reserves far more address space for code, and ends the whole process if a limit refuses it.
-      resourceLimits: { maxYoungGenerationSizeMb: 6, codeRangeSizeMb: 16 },
+      resourceLimits: { maxYoungGenerationSizeMb: 3, codeRangeSizeMb: 16 },
     });
     this.#isStarting = true;
     worker.on("online", () => (this.#isStarting = false));

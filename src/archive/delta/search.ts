@@ -45,6 +45,11 @@ export class BaseSearch {
     return [search, roots];
   }
 
+  /** How many the base has. */
+  get blocks(): number {
+    return this.#table.size;
+  }
+
   async deltaOf(disk: Disk, mostCopies: number = MAX_COPIES): Promise<FileDelta> {
     const [found, data] = [new Runs(), [] as Extent[]];
     const root = await this.#scan(disk, (blocks) => {

@@ -15,7 +15,7 @@ import { type Pack, PackList } from "../places.js";
 import { encodeSegment, type HashedPack, Segment } from "./segment.js";
 
 /** A segment is built in memory, at 21 bytes a block. */
-const SEGMENT_BLOCKS = 1 << 19;
+const SEGMENT_BLOCKS = 1 << 18;
 const LISTS_AT_A_TIME = 16;
 
 interface Shelved {

@@ -3,10 +3,8 @@ import { Actor, idlestOf, lanesFor, THREADS } from "../../pool/threads.js";
 import { MAX_FRAME_BYTES } from "./format.js";
 import { PackWorker } from "./worker.js";
 
-/** Each has frames and zstd's tables of its own, and more of them would pass the bound on memory. */
-const PACK_THREADS = Math.min(THREADS, 4);
-/** Enough to keep each thread busy while the caller prepares the next. */
-export const FRAMES_IN_FLIGHT: number = PACK_THREADS + 2;
+/** Enough to keep each thread busy while the caller prepares the next, and few enough for the bound on memory. */
+export const FRAMES_IN_FLIGHT: number = Math.min(THREADS + 2, 5);
 
 const THOROUGH_THREADS = 2;
 
@@ -28,9 +26,7 @@ export class PackWorkers {
 
   /** `bytes` says how many threads the work deserves. */
   constructor(bytes: number, signal: AbortSignal | undefined) {
-    this.#actors = lanesFor(bytes)
-      .slice(0, PACK_THREADS)
-      .map((lane) => Actor.start(lane, PackWorker, null, signal));
+    this.#actors = lanesFor(bytes).map((lane) => Actor.start(lane, PackWorker, null, signal));
   }
 
   get idlest(): Actor<PackWorker> {

@@ -14,8 +14,9 @@ import type { SaveOptions } from "./types.js";
 
 /** Up to this much is compressed at a level that makes it a fifth smaller, in about a second of CPU time. */
 const LITTLE_BYTES = 128 << 20;
-/** Each thread takes 18 MiB at this level. */
-const FOR_LITTLE = { level: 9, mostThreads: 2 };
+const LEVEL_FOR_LITTLE = 9;
+/** Each thread takes 25 MiB at that level. The table of a larger base than this leaves room for only one. */
+const BLOCKS_BESIDE_TWO_THREADS = 1 << 20;
 
 export async function asDelta(whole: ArchivePlan, opened: OpenSnapshot, options: SaveOptions): Promise<ArchivePlan> {
   const { search, ...names } = await searchIn(opened, options);
@@ -43,7 +44,8 @@ export async function asDelta(whole: ArchivePlan, opened: OpenSnapshot, options:
   const header: DeltaHeader = { version: DELTA_VERSION, ...names, roots };
   const content = Buffer.from(JSON.stringify(header));
   members.unshift({ path: DELTA_HEADER_PATH, kind: "delta-header", owner: null, content });
-  return { ...whole, deltaMembers: members, bytes, compression: bytes <= LITTLE_BYTES ? FOR_LITTLE : undefined };
+  const forLittle = { level: LEVEL_FOR_LITTLE, mostThreads: search.blocks <= BLOCKS_BESIDE_TWO_THREADS ? 2 : 1 };
+  return { ...whole, deltaMembers: members, bytes, compression: bytes <= LITTLE_BYTES ? forLittle : undefined };
 }
 
 /** The base is named as a save with these options would send it. A delta against a damaged one would not fit the receiver's. */
