@@ -1,17 +1,18 @@
 // Takes what it can of a file from files that are here already, wherever in them a block lies.
-import { Sources } from "../disk/source-file.js";
+import { type SourceFile, Sources } from "../disk/source-file.js";
 import { totalLength } from "../disk/extents.js";
 import { BLOCK } from "../disk/units.js";
 import { explained, MsbsnapError } from "../errors.js";
 import { hashBlocks, type HashedBlocks } from "../pipeline/blocks/pass.js";
 import { Runs } from "../pipeline/blocks/runs.js";
 import { NOWHERE } from "../pipeline/blocks/table.js";
+import { DirectReader } from "../pipeline/direct.js";
 import type { OperationOptions } from "../progress.js";
 import type { Assembly } from "./assembly.js";
 import { BlockIndex } from "./block-index/block-index.js";
 import { FRAME_BLOCKS } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
-import { FRAMES_IN_FLIGHT, type PackWorkers } from "./packs/workers.js";
+import type { PackWorkers } from "./packs/workers.js";
 import { inParallel } from "./parallel.js";
 import { type FileMap, lastAtOrBelow, type Pack, PackList } from "./places.js";
 import type { Remote } from "./remote.js";
@@ -21,12 +22,13 @@ const SEARCHED_PER_FETCHED = { folder: 4, s3: 32, registry: 32 };
 const ALWAYS_WORTH_SEARCHING = 16 << 20;
 /** The search ends after this many seeds that each gave under a tenth of what was lacking. */
 const MOST_POOR_SEEDS = 2;
+const COPIES_IN_FLIGHT = 8;
 const MOST_BLOCKS = 2 ** 32 - 2;
 
 export class Seeding {
   readonly #sources = new Sources("all");
   /** Their blocks are counted through them all. */
-  readonly #seeds: { fds: number[]; starts: number[]; end: number } = { fds: [], starts: [], end: 0 };
+  readonly #seeds: { files: SourceFile[]; starts: number[]; end: number } = { files: [], starts: [], end: 0 };
   readonly #list = new PackList();
   readonly #runs: Runs;
   /** For each place, one more than the seeds' block that has it. */
@@ -69,9 +71,20 @@ export class Seeding {
   /** Copies what was found, and gives the rest. */
   async copyTo(assembly: Assembly, workers: PackWorkers): Promise<FileMap> {
     const rest = new Runs();
-    await inParallel(this.#copies(rest), FRAMES_IN_FLIGHT, ({ fd, moves }) =>
-      assembly.add(moves, (delivery) => workers.idlest.call("copy", fd, delivery)),
-    );
+    const readers = new Map<SourceFile, DirectReader | null>();
+    try {
+      for (const seed of this.#seeds.files) readers.set(seed, await DirectReader.for(seed));
+      await inParallel(this.#copies(rest), COPIES_IN_FLIGHT, ({ seed, moves }) =>
+        assembly.add(moves, async (delivery) => {
+          const runs = delivery.batch.runs.map((run) => ({ ...run, file: seed.file }));
+          const isInside = runs.every(({ fileOffset, length }) => fileOffset + length <= seed.size);
+          const isRead = isInside && (await readers.get(seed)?.read({ ...delivery.batch, runs }));
+          return workers.idlest.call("copy", seed.file.fd, delivery, isRead);
+        }),
+      );
+    } finally {
+      await Promise.all([...readers.values()].map((reader) => reader?.close()));
+    }
     return { runs: rest, places: this.#list };
   }
 
@@ -84,7 +97,7 @@ export class Seeding {
     const [seeds, worth] = [this.#seeds, this.#lackingCount * BLOCK * SEARCHED_PER_FETCHED[this.remote.storage.kind]];
     const [start, end] = [seeds.end, seeds.end + Math.ceil(seed.size / BLOCK)];
     if (totalLength(seed.pieces) > ALWAYS_WORTH_SEARCHING + worth || end > MOST_BLOCKS || end === start) return false;
-    seeds.fds.push(seed.file.fd);
+    seeds.files.push(seed);
     seeds.starts.push(start);
     seeds.end = end;
 
@@ -112,9 +125,9 @@ export class Seeding {
   }
 
   /** Jobs of up to a frame's worth from one seed. What no seed has is appended to `rest`. */
-  *#copies(rest: Runs): Generator<{ fd: number; moves: number[]; blocks: number }> {
-    const { fds, starts } = this.#seeds;
-    const jobs = fds.map((fd) => ({ fd, moves: [] as number[], blocks: 0 }));
+  *#copies(rest: Runs): Generator<{ seed: SourceFile; moves: number[]; blocks: number }> {
+    const { files, starts } = this.#seeds;
+    const jobs = files.map((seed) => ({ seed, moves: [] as number[], blocks: 0 }));
     for (const { block, count, place } of this.#runs) {
       for (let done = 0; done < count; done++) {
         const found = (this.#found[place + done] as number) - 1;
@@ -129,7 +142,7 @@ export class Seeding {
         if (moves.at(-3) === from - length && moves.at(-1) === to - length) moves[moves.length - 2] = length + 1;
         else moves.push(from, 1, to);
         if (++job.blocks < FRAME_BLOCKS) continue;
-        jobs[seed] = { fd: job.fd, moves: [], blocks: 0 };
+        jobs[seed] = { seed: job.seed, moves: [], blocks: 0 };
         yield job;
       }
     }

@@ -56,12 +56,14 @@ export class PackWorker {
   /** Delivers blocks of the frame in `memory`. Null if it is not sound. */
   scatter(memory: Uint8Array, frame: FrameSummary, delivery: Delivery): Promise<BatchResult<Placed>> | null {
     const blocks = this.#decode(memory, frame);
-    return blocks && deliver(delivery, ({ fileOffset, length }) => blocks.subarray(fileOffset, fileOffset + length));
+    return (
+      blocks && deliver(delivery, false, ({ fileOffset, length }) => blocks.subarray(fileOffset, fileOffset + length))
+    );
   }
 
-  /** Delivers blocks of a file, which may end inside its last one. */
-  copy(fd: number, delivery: Delivery): Promise<BatchResult<Placed>> {
-    return deliver(delivery, ({ fileOffset, length }) => {
+  /** Delivers blocks of a file, which may end inside its last one. With `isRead`, the batch has its own already. */
+  copy(fd: number, delivery: Delivery, isRead = false): Promise<BatchResult<Placed>> {
+    return deliver(delivery, isRead, ({ fileOffset, length }) => {
       const bytes = scratchOf(FRAME_BLOCKS).subarray(0, length);
       let filled = 0;
       for (let read = 1; read > 0 && filled < length; filled += read)
@@ -87,8 +89,12 @@ function scratchOf(blocks: number): Buffer {
   return (scratch ??= Buffer.allocUnsafeSlow(FRAME_BLOCKS * BLOCK)).subarray(0, blocks * BLOCK);
 }
 
-function deliver({ job, batch, loose }: Delivery, read: (piece: Piece) => Buffer): Promise<BatchResult<Placed>> {
+function deliver(
+  { job, batch, loose }: Delivery,
+  isRead: boolean,
+  read: (piece: Piece) => Buffer,
+): Promise<BatchResult<Placed>> {
   for (const piece of loose) writeFully(job.output.fd, read(piece), piece.offset);
-  for (const run of batch.runs) copyInto(batch.memory, read(run), run.at);
+  for (const run of isRead ? [] : batch.runs) copyInto(batch.memory, read(run), run.at);
   return new BatchWorker(job).process(batch, true, false);
 }

@@ -94,15 +94,25 @@ describe.each([
     });
   });
 
-  test("a pull gives the same bytes", async () => {
+  test("a pull gives the same bytes, also when it takes most of them from a snapshot here", async () => {
     await mounted(await makeFilesystem(["-g", "32768"], 256), async (folder) => {
       const remote = join(tempDir(), "remote");
       await push(await create(tempDir()), remote, { image: false });
+      const moved = makeDisk({ size: 101 * MiB, writes: [{ offset: 12 * KiB, bytes: readFileSync(source) }] });
+      await push(await Snapshot.builder("moved").fromDisk(moved, PINNED_IMAGE).create(), remote, { image: false });
       useHome(folder);
       deviceTakes(milliseconds);
       const pulled = await pull(remote, "s");
       expect(await isCached(diskOf(pulled))).toBe(usesCache);
       expect(sha256File(diskOf(pulled))).toBe(sha256File(source));
+
+      await evict(diskOf(pulled));
+      const phases: string[] = [];
+      const onProgress = ({ phase }) => void (phases.at(-1) !== phase && phases.push(phase));
+      expect(sha256File(diskOf(await pull(remote, "moved", { onProgress })))).toBe(sha256File(moved));
+      expect(await isCached(diskOf(pulled))).toBe(usesCache);
+      // A wrong copy would be mended by fetching everything, after a first check.
+      expect(phases).toEqual(["comparing", "loading", "verifying"]);
     });
   });
 
