@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeEach, describe, expect, it } from "vitest";
+import { beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { compress } from "../../support/zstd.js";
 import { MAX_SPARSE_RUNS } from "../../../src/archive/tar/format.js";
 import { MAX_MEMBERS } from "../../../src/archive/tar/reader.js";
@@ -150,4 +150,26 @@ describe("a qcow2 layer", () => {
       /runs of clusters/,
     );
   });
+});
+
+it("stays within the bound on a machine with many cores", async () => {
+  const preload = join(tempDir(), "cores.cjs");
+  writeFileSync(preload, 'require("node:os").availableParallelism = () => 64;');
+  const writes = Array.from({ length: 10 }, (_, index) => ({
+    offset: index * 64 * MiB,
+    bytes: noise(64 * MiB, index),
+  }));
+  await makeSnapshot("large", { size: GiB, writes });
+  const [archive, remote] = [join(tempDir(), "large.tar.zst"), tempDir()];
+  vi.stubEnv("NODE_OPTIONS", `--require ${preload}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect((await bounded("push", "large", remote)).status).toBe(0);
+  expect((await bounded("save", "large", archive)).status).toBe(0);
+  for (const args of [
+    ["load", archive],
+    ["pull", remote, "large"],
+  ]) {
+    useHome();
+    expect((await bounded(...args)).status).toBe(0);
+  }
 });
