@@ -3,7 +3,7 @@ import { existsSync, readlinkSync, realpathSync } from "node:fs";
 import { rm, symlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { hexOf, sha256Of } from "../artifact/digest.js";
-import { groupOf } from "../artifact/group.js";
+import { groupOf, isGroup } from "../artifact/group.js";
 import { makeFolders, syncFolder } from "../os/durable.js";
 import { visibleIn } from "../os/folder.js";
 import { handOver } from "../os/owner.js";
@@ -29,8 +29,12 @@ export function isInStore(home: Home, path: string): boolean {
   return dirname(groupOf(path) ?? path) === home.snapshots;
 }
 
-/** Call before publishing: a link to nothing is harmless, and a snapshot with no link would not be listed. */
-export async function remember(home: Home, paths: readonly string[]): Promise<void> {
+/**
+ * Call before publishing: a link to nothing is harmless, and a snapshot with no link would not be listed.
+ * `group` is the folder that they will be members of, which may not be there yet.
+ */
+export async function remember(home: Home, paths: readonly string[], group?: string): Promise<void> {
+  if (group && !isGroup(group) && isInStore(home, canonicalPath(home, group))) return;
   const outside = paths.map((path) => canonicalPath(home, path)).filter((path) => !isInStore(home, path));
   if (outside.length === 0) return;
   await makeFolders(linksFolder(home));

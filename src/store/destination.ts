@@ -130,7 +130,7 @@ export function publication(
   const path = to.generation === "0.7" ? join(top, id) : top;
   const job = { staged, path, name: to.name === hexOf(digest) ? null : to.name, replaced, staging, hint };
   const publish = async (): Promise<StoredSnapshot> => {
-    await remember(home, [path]);
+    await remember(home, [path], top);
     if (to.generation === "0.6") await moveInto(staged, top, replaced !== null || isGroup(top), hint);
     else if (isGroup(top) && !(replaced && holdsOnly(top, replaced.path))) await joinGroup(job, to);
     else await foundGroup(job);

@@ -65,6 +65,7 @@ async function moveFolder(home: Home, from: string, to: string): Promise<void> {
   await remember(
     home,
     paths.map((path) => to + path.slice(from.length)),
+    to,
   );
   await moveInto(from, to, false, TAKEN_HINT);
   for (const path of paths) await forget(home, path);

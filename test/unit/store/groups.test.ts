@@ -41,6 +41,16 @@ const headOf = async (group: string) => (await snapshotHead(group)).snapshot.nam
 const layerOf = ({ path }: { path: string }) => join(path, "layers", readdirSync(join(path, "layers"))[0]);
 
 describe("a 0.7 snapshot", () => {
+  it("in the store is not remembered as one elsewhere, which would be missed once msb had removed it", async () => {
+    await add("first");
+    await add("second");
+    await renameSnapshot("second", "renamed");
+    await add("stays");
+    for (const group of ["first", "renamed"]) rmSync(store(group), { recursive: true });
+    const outcomes = JSON.parse((await cli(["verify", "--all", "--strict", "--json"])).stdout);
+    expect(outcomes.map(({ target }) => target)).toEqual(["stays"]);
+  });
+
   it("is saved and loaded unchanged, with all that 0.6 cannot hold", async () => {
     const extensions = { "example.future": { n: [1, "x"] }, "microsandbox.restore-defaults": { user: "1000" } };
     const fields = { rootLayout: "flat", labels: [["a", "b"]] as const, extensions, requires: Object.keys(extensions) };
