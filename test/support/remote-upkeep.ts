@@ -7,6 +7,7 @@ import {
   checkStore,
   inspectSnapshot,
   listRemote,
+  pinSnapshot,
   pruneSnapshots,
   pull,
   push,
@@ -14,6 +15,7 @@ import {
   remoteUsage,
   removeSnapshots,
   Snapshot,
+  unpinSnapshot,
 } from "../../src/sdk/index.js";
 import { KiB, makeSnapshot } from "./disks.js";
 import { currentHome, fixture, useHome } from "./home.js";
@@ -141,6 +143,17 @@ export function testUpkeep(newRemote: () => TestRemote) {
     expect((await push(kept, remote)).sent).toBe("nothing");
     useHome();
     expectSame(await pull(remote, "kept"), kept);
+  });
+
+  test("prune keeps what is pinned in the home that runs it", async () => {
+    await pushSnapshots([await makeSnapshot("old"), await makeSnapshot("new")], remote);
+    const reasons = async () => (await pruneSnapshots({ remote, keepLast: 1 })).map(({ reason }) => reason);
+    await pinSnapshot("old");
+    expect(await reasons()).toContain("pinned in this home");
+    expect(await listRemote(remote)).toHaveLength(2);
+    await unpinSnapshot("old");
+    await reasons();
+    expect((await listRemote(remote)).map(({ name }) => name)).toEqual(["new"]);
   });
 
   test("prune frees nothing while a record cannot be read", async () => {

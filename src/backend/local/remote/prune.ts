@@ -1,3 +1,4 @@
+import { loadCatalog } from "../../../index/refresh.js";
 import type { Home } from "../../../msb/home.js";
 import { withClaim } from "../../../remote/claims.js";
 import { unlessDamaged } from "../../../remote/errors.js";
@@ -49,7 +50,8 @@ export function pruneRemote(
     }));
     if (hasPolicy) {
       const sizes = maxBytes === undefined ? null : await addedBytes(storage, rows);
-      const entries = rows.map((row) => entryOf(row, sizes?.get(row) ?? 0));
+      const pinned = await pinnedIn(home);
+      const entries = rows.map((row) => entryOf(row, sizes?.get(row) ?? 0, pinned.has(row.snapshot.digest)));
       // A clock that runs ahead here must not make everything look old.
       const now = Math.min(Date.now(), (storageNow ?? Infinity) + CLOCK_SLACK_MS);
       plan = planPrune(entries, options, await retention(rows.map(({ snapshot }) => snapshot)), now);
@@ -87,14 +89,20 @@ export function pruneRemote(
   });
 }
 
-function entryOf({ snapshot, described: { holding } }: Row, ownBytes: number): PruneEntry {
+/** A remote holds no pins, but the backup of what must never go should not go either. */
+async function pinnedIn(home: Home): Promise<Set<string | null>> {
+  const { all } = await loadCatalog(home, "read");
+  return new Set(all.flatMap(({ facts, descriptor }) => (descriptor && facts.pinned ? descriptor.digest : [])));
+}
+
+function entryOf({ snapshot, described: { holding } }: Row, ownBytes: number, isPinned: boolean): PruneEntry {
   return {
     snapshot,
     parentDigest: snapshot.parent,
     arrivedAt: holding.packed ? Date.parse(holding.packed.pushed_at) : (holding.archivedAtMs ?? 0),
     ownBytes,
     linked: {},
-    exemption: UNUSABLE[snapshot.condition],
+    exemption: isPinned ? "pinned in this home" : UNUSABLE[snapshot.condition],
   };
 }
 
