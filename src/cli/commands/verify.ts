@@ -79,6 +79,7 @@ function passed(target: string, report: CheckReport, options: Options): { json: 
   const unproven = status === "unrecorded" && !options.allowUnrecorded;
   if (unproven) exitWith(EXIT.unrecorded);
   if (options.strict && missing.length > 0) exitWith(EXIT.notFound);
+  const shortfall = options.expect && snapshot.integrity ? "not wholly covered" : "no hash recorded";
   const remedy = archiveDigest ? "Expect the archive digest that save gave" : "Create snapshots with integrity";
   return {
     json: {
@@ -93,7 +94,7 @@ function passed(target: string, report: CheckReport, options: Options): { json: 
       missing,
     },
     lines: [
-      ...wrapped(`${target}: ${status === "verified" ? "verified" : "no hash recorded"} (${snapshot.digest})`, 2),
+      ...wrapped(`${target}: ${status === "verified" ? "verified" : shortfall} (${snapshot.digest})`, 2),
       ...table([
         ...(archiveDigest ? [["  archive", archiveDigest]] : []),
         ...checked.map((text) => ["  checked", briefly(text)]),

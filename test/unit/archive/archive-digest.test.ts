@@ -117,6 +117,7 @@ describe("an archive digest", () => {
     ]);
     expect([again, verified, inspected].map((result) => result.archive_digest)).toEqual(Array(3).fill(archiveDigest));
     useHome();
+    expect((await cli(["verify", path, "--expect", digest])).stdout).toContain(": not wholly covered (");
     for (const command of ["verify", "load"]) {
       expect((await cli([command, path, "--expect", digest])).status).toBe(5);
       expect((await cli([command, path, "--expect", digest, "--allow-unrecorded"])).status).toBe(0);
