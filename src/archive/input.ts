@@ -8,7 +8,7 @@ import { piecesOf } from "../disk/disk.js";
 import { DirectReader } from "../pipeline/direct.js";
 import { Actor, type Lane, lanesFor } from "../pool/threads.js";
 import { damagedArchive, truncatedArchive } from "./damage.js";
-import { inTurn } from "./queue.js";
+import { inTurn, isAlone } from "./queue.js";
 import { type ReadJob, ReadWorker } from "./read-worker.js";
 import type { ArchiveInput } from "./types.js";
 import { DEFAULT_WINDOW_LOG, isZstd } from "./zstd.js";
@@ -60,7 +60,8 @@ export async function withReader<Result>(
     return await inTurn("reading", bytes, signal, async () => {
       const [lane] = lanesFor(bytes);
       const pieces = piecesOf([{ offset: 0, length: size }], { path: input, fd: file.fd });
-      const direct = await DirectReader.for({ size, pieces });
+      // It keeps two of the shared buffers, which several at once would need for their batches.
+      const direct = isAlone("reading") ? await DirectReader.for({ size, pieces }) : null;
       if (!direct) return withWorker(lane, job, signal, work);
       return direct.withChunks(size, (chunks) =>
         withWorker(lane, { ...job, fd: null }, signal, work, async (reader) => {

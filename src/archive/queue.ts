@@ -8,6 +8,11 @@ export const LARGE_BYTES: number = 8 << 20;
 
 const QUEUES: Record<"writing" | "reading", LimitFunction> = { writing: limit(1), reading: limit(THREADS) };
 
+/** For work that has its turn: whether no other has. */
+export function isAlone(queue: keyof typeof QUEUES): boolean {
+  return QUEUES[queue].activeCount === 1;
+}
+
 /** Only for files: a stream can stall, and would hold up the rest. */
 export async function inTurn<Result>(
   queue: keyof typeof QUEUES,

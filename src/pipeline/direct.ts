@@ -18,6 +18,7 @@ const BYTES_PER_TRIAL = 4 * BATCH_BYTES;
 const FAST_ENOUGH_MS = 4;
 const MOST_TRIALS = 4;
 const CACHE_SAMPLES = 15;
+const CHUNK_BYTES = BATCH_BYTES / 2;
 
 /** A write can wait long for the device, so a caller with work of its own keeps some of libuv's threads. */
 const inTurn = limit(threading.useCallingThread ? Infinity : 2);
@@ -62,17 +63,27 @@ export class DirectReader {
 
   /** Runs `work` on the file's bytes, in chunks that all threads share. Each is good until the one after the next is asked for. */
   withChunks<Result>(size: number, work: (chunks: AsyncIterable<Uint8Array>) => Promise<Result>): Promise<Result> {
-    return withBatchMemory((memory) => work(this.#chunks(size, bufferOf(memory))).finally(() => this.close()));
+    return withBatchMemory((one) =>
+      withBatchMemory((other) => work(this.#chunks(size, [one, other].flatMap(halvesOf))).finally(() => this.close())),
+    );
   }
 
-  async *#chunks(size: number, memory: Buffer): AsyncGenerator<Uint8Array> {
-    const half = BATCH_BYTES / 2;
-    for (let position = 0; position < size; position += half) {
-      const at = HEADROOM + (position % BATCH_BYTES);
-      const { bytesRead } = await this.handle.read(memory, at, half, position);
-      if (bytesRead < Math.min(half, size - position)) throw changedError(this.file.path);
-      yield memory.subarray(at, at + bytesRead);
+  /** All of the ring but the last chunk given is being read, since one read at a time would wait behind every write. */
+  async *#chunks(size: number, ring: readonly Buffer[]): AsyncGenerator<Uint8Array> {
+    const read = async (position: number): Promise<Buffer> => {
+      const slot = ring[(position / CHUNK_BYTES) % ring.length] as Buffer;
+      const { bytesRead } = await this.handle.read(slot, 0, CHUNK_BYTES, position);
+      if (bytesRead < Math.min(CHUNK_BYTES, size - position)) throw changedError(this.file.path);
+      return slot.subarray(0, bytesRead);
+    };
+    const ahead: Array<Promise<Buffer>> = [];
+    for (let position = 0; position < size; position += CHUNK_BYTES) {
+      const reading = read(position);
+      // A failure is reported when its turn to be awaited comes.
+      reading.catch(() => {});
+      if (ahead.push(reading) === ring.length - 1) yield ahead.shift() as Promise<Buffer>;
     }
+    yield* ahead;
   }
 
   /** Waits for the reads that are under way. */
@@ -119,6 +130,10 @@ export class DirectWriter {
   close(): Promise<void> {
     return this.handle.close();
   }
+}
+
+function halvesOf(memory: Uint8Array): Buffer[] {
+  return [HEADROOM, HEADROOM + CHUNK_BYTES].map((at) => bufferOf(memory).subarray(at, at + CHUNK_BYTES));
 }
 
 function longPieces<Run extends Extent>(pieces: readonly Run[]): Run[] {
