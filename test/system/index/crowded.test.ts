@@ -88,8 +88,9 @@ describe.each(["0.6", "0.7"] as const)("in a crowded home of %s", (generation) =
         counts.at(-1).push(calls.length);
       }
     }
-    // SQLite reads a few more pages of a larger database.
-    for (const [at, [name]] of commands.entries()) expect(counts[1][at], name).toBeLessThan(counts[0][at] * 1.5);
+    // SQLite reads a few more pages of a larger database. Opening msb's in place, and not a copy, takes 80 calls more.
+    for (const [at, [name]] of commands.entries())
+      expect(counts[1][at], name).toBeLessThan(Math.max(counts[0][at] * 1.5, counts[0][at] + 120));
   });
 
   test("a removal sees a child however it came", { timeout: 60_000 }, async () => {
