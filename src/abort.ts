@@ -1,6 +1,5 @@
-import { setMaxListeners } from "node:events";
-
 // Waits that end when an operation is aborted, and reject with its signal's own reason.
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** For a wait on something that takes no signal, such as a stream of the caller's. That work is left running. */

@@ -138,7 +138,7 @@ export function firstLaneFor(bytes: number): Lane {
   return lanes[0] as Lane;
 }
 
-/** The actor whose thread has the fewest calls to answer. */
+/** The actor whose thread has the smallest backlog. */
 export function idlestOf<Instance>(actors: ReadonlyArray<Actor<Instance>>): Actor<Instance> {
   return actors.reduce((a, b) => (b.lane.backlog < a.lane.backlog ? b : a));
 }

@@ -1,7 +1,7 @@
 // Puts a file together from blocks that arrive in no order. A leaf that arrives whole is hashed as it is written, so only
 // the others have to be read again.
 import { type Disk, type Piece, restrict, without } from "../disk/disk.js";
-import { type Extent, roundedOut, subtract, unite } from "../disk/extents.js";
+import { type Extent, roundedOut, subtract, totalLength, unite } from "../disk/extents.js";
 import { withSources } from "../disk/source-file.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
 import { type Placed, planBatches } from "../pipeline/batch.js";
@@ -14,7 +14,7 @@ import type { OperationOptions } from "../progress.js";
 import type { Delivery } from "./packs/worker.js";
 
 /** Triples of a first block in the source, a count, and a first block in the file. They ascend in the file. */
-export type Moves = readonly number[];
+type Moves = readonly number[];
 
 export class Assembly {
   readonly #subtrees: Subtree[] = [];
@@ -43,7 +43,7 @@ export class Assembly {
       this.#subtrees.push(...subtrees);
       this.#hashed.push(...whole);
     });
-    this.advance(BLOCK * moves.reduce((sum, value, index) => (index % 3 === 1 ? sum + value : sum), 0));
+    this.advance(totalLength(roundedOut(given.pieces, BLOCK)));
   }
 
   /** The Merkle root of the finished file, which is at `path`. */
