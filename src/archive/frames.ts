@@ -1,15 +1,13 @@
 // Whole zstd frames that stand alone, so that any thread can make or decode one.
 import { ZstdContext, ZstdError, type ZstdParameters } from "./libzstd.js";
-import { parametersFor } from "./zstd.js";
 
 export class FrameCompressor {
   readonly #context: ZstdContext;
   #output = Buffer.alloc(0);
 
-  /** A null level is the one that `save` uses. */
-  constructor(level: number | null, done: AbortSignal, changes: ZstdParameters = {}) {
+  constructor(parameters: ZstdParameters, done: AbortSignal) {
     this.#context = new ZstdContext("compress", done);
-    this.#context.set({ ...parametersFor(level), ...changes });
+    this.#context.set(parameters);
   }
 
   /** The result is good until the next call. */

@@ -8,7 +8,9 @@ const PARAMETERS = {
   compressionLevel: 100,
   windowLog: 101,
   hashLog: 102,
+  searchLog: 104,
   minMatch: 105,
+  strategy: 107,
   checksumFlag: 201,
   nbWorkers: 400,
   jobSize: 401,
@@ -17,6 +19,8 @@ const PARAMETERS = {
 };
 const [CONTINUE, END] = [0, 2];
 const RESET_SESSION_ONLY = 1;
+/** A strategy. */
+export const LAZY = 4;
 
 export type ZstdParameters = Partial<Record<keyof typeof PARAMETERS, number>>;
 

@@ -10,20 +10,17 @@ const [SKIPPABLE_MAGIC, SKIPPABLE_MASK] = [0x184d2a50, 0xfffffff0];
 const NOTHING = new Uint8Array(0);
 
 /** Level 1's search over a larger window and table: close to level 3 in size, at three quarters of the time. */
-const TUNED = { compressionLevel: 1, windowLog: 22, hashLog: 17, minMatch: 6 };
-const TUNED_OVERLAP = { overlapLog: 7 };
-/** Small enough for the memory bound. Data that does not compress takes a dozen times this. */
-const JOB_BYTES = 4 << 20;
+export const TUNED: ZstdParameters = { compressionLevel: 1, windowLog: 23, hashLog: 17, minMatch: 6 };
+/** A job sees only 1 MiB of what came before it, so smaller ones would make some archives 2% larger than msb's. */
+const TUNED_JOBS = { jobSize: 8 << 20, overlapLog: 6 };
+/** Other levels have larger tables, and these leave room for them within the memory bound. */
+const SMALL_JOBS = { jobSize: 4 << 20 };
 
 export interface Compression {
   /** Null for the tuned default. */
   readonly level: number | null;
   /** The output is the same for any count above zero. */
   readonly threads: number;
-}
-
-export function parametersFor(level: number | null): ZstdParameters {
-  return level === null ? TUNED : { compressionLevel: level };
 }
 
 /** Writes one frame, since msb reads no second one. */
@@ -38,9 +35,9 @@ export class Encoder {
     done: AbortSignal,
   ) {
     this.#context = new ZstdContext("compress", done);
-    this.#context.set(parametersFor(level));
+    this.#context.set(level === null ? TUNED : { compressionLevel: level });
     try {
-      this.#context.set({ nbWorkers: threads, jobSize: JOB_BYTES, ...(level === null && TUNED_OVERLAP) });
+      this.#context.set({ nbWorkers: threads, ...(level === null ? TUNED_JOBS : SMALL_JOBS) });
     } catch {
       // A system's libzstd before 1.5 is built without threads, and compresses on this one.
     }

@@ -11,6 +11,7 @@ import { type Extent, totalLength } from "../disk/extents.js";
 import { isCached } from "../os/system.js";
 import { threading } from "../pool/threading.js";
 import { BLOCK } from "../disk/units.js";
+import { allEnded } from "../together.js";
 
 /** A trial moves one batch. On a slow device that is wasted, so it may be only a quarter of the work. */
 const BYTES_PER_TRIAL = 4 * BATCH_BYTES;
@@ -115,8 +116,8 @@ export class DirectWriter {
     return this.handle.fd;
   }
 
-  write(memory: Uint8Array, runs: readonly Placed[]): Promise<void> {
-    return allEnded(
+  async write(memory: Uint8Array, runs: readonly Placed[]): Promise<void> {
+    await allEnded(
       runs.map(({ at, length, offset }) =>
         inTurn(async () => {
           for (let done = 0; done < length;)
@@ -163,10 +164,4 @@ async function openIfFast(
   }).catch(() => false);
   if (!isFast) await direct.close();
   return isFast ? direct : null;
-}
-
-/** A buffer may not go to another batch while the device still uses it. */
-async function allEnded(transfers: ReadonlyArray<Promise<void>>): Promise<void> {
-  await Promise.allSettled(transfers);
-  await Promise.all(transfers);
 }

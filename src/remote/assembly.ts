@@ -1,10 +1,10 @@
 // Puts a file together from blocks that arrive in no order. A leaf that arrives whole is hashed as it is written, so only
 // the others have to be read again.
-import { type Disk, type Piece, restrict, without } from "../disk/disk.js";
-import { type Extent, roundedOut, subtract, totalLength, unite } from "../disk/extents.js";
+import { type Disk, type Piece, without } from "../disk/disk.js";
+import { type Extent, roundedOut, unite } from "../disk/extents.js";
 import { withSources } from "../disk/source-file.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
-import { type Placed, planBatches } from "../pipeline/batch.js";
+import { LEAVES_PER_BATCH, type Placed, planBatches } from "../pipeline/batch.js";
 import { withBatchMemory } from "../pipeline/batch-memory.js";
 import type { BatchResult } from "../pipeline/batch-worker.js";
 import type { Subtree } from "../pipeline/merkle.js";
@@ -16,9 +16,13 @@ import type { Delivery } from "./packs/worker.js";
 /** Triples of a first block in the source, a count, and a first block in the file. They ascend in the file. */
 type Moves = readonly number[];
 
+const LEAF_BLOCKS = LEAF_SIZE / BLOCK;
+
 export class Assembly {
   readonly #subtrees: Subtree[] = [];
   readonly #hashed: Extent[] = [];
+  /** For each leaf that has a hole, how many blocks it has. */
+  readonly #partial = new Map<number, number>();
 
   /** `outline` says where the file will have data. */
   constructor(
@@ -26,24 +30,30 @@ export class Assembly {
     private readonly file: OutputFile,
     private readonly hash: boolean,
     private readonly advance: (bytes: number) => void,
-  ) {}
+  ) {
+    for (const { offset, length } of outline.pieces) {
+      const [first, end] = [offset / BLOCK, Math.ceil((offset + length) / BLOCK)];
+      const middle = Math.min(end, Math.ceil(first / LEAF_BLOCKS) * LEAF_BLOCKS);
+      const tail = Math.max(middle, end - (end % LEAF_BLOCKS));
+      if (first < middle) countByLeaf(this.#partial, first, middle - first);
+      if (tail < end) countByLeaf(this.#partial, tail, end - tail);
+    }
+  }
 
   /** Has `deliver` carry out the moves on some thread. */
   async add(moves: Moves, deliver: (delivery: Delivery) => Promise<BatchResult<Placed>>): Promise<void> {
     const { outline, file, hash } = this;
-    const given = { size: outline.size, pieces: piecesMoved(moves, outline.size) };
-    const others = subtract(restrict(outline, leavesOf(given.pieces)).pieces, given.pieces);
-    const [plan = { leaves: [], runs: [] }] = planBatches(without(given, leavesOf(others)).pieces);
-    const whole = leavesOf(plan.runs);
+    const { whole, loose, blocks } = this.#sorted(moves);
+    const [plan = { leaves: [], runs: [] }] = planBatches(whole);
     const job = { size: outline.size, hash, blockKey: null, output: file.output };
     await withBatchMemory(async (memory) => {
       const batch = { ...plan, memory };
-      const { data, subtrees } = await deliver({ job, batch, loose: without(given, whole).pieces });
+      const { data, subtrees } = await deliver({ job, batch, loose });
       await file.finishBatch(batch, data);
       this.#subtrees.push(...subtrees);
-      this.#hashed.push(...whole);
+      this.#hashed.push(...roundedOut(whole, LEAF_SIZE));
     });
-    this.advance(totalLength(roundedOut(given.pieces, BLOCK)));
+    this.advance(blocks * BLOCK);
   }
 
   /** The Merkle root of the finished file, which is at `path`. */
@@ -54,17 +64,36 @@ export class Assembly {
       return (await passOver(rest, { phase: "verifying", hash: true, known }, options)).root as string;
     });
   }
+
+  /** Parts the moves into those that complete a leaf, up to a batch of them, and the others. */
+  #sorted(moves: Moves): { whole: Piece[]; loose: Piece[]; blocks: number } {
+    const given = new Map<number, number>();
+    for (let at = 0; at < moves.length; at += 3) countByLeaf(given, moves[at + 2] as number, moves[at + 1] as number);
+    const complete = [...given.keys()].filter((leaf) => given.get(leaf) === (this.#partial.get(leaf) ?? LEAF_BLOCKS));
+    const leaves = new Set(complete.slice(0, LEAVES_PER_BATCH));
+    const sorted = { whole: [] as Piece[], loose: [] as Piece[], blocks: 0 };
+    for (let at = 0; at < moves.length; at += 3) {
+      const shift = (moves[at] as number) - (moves[at + 2] as number);
+      const end = (moves[at + 2] as number) + (moves[at + 1] as number);
+      sorted.blocks += moves[at + 1] as number;
+      for (let block = moves[at + 2] as number, leaf = Math.floor(block / LEAF_BLOCKS); block < end;) {
+        const isWhole = leaves.has(leaf);
+        while (++leaf * LEAF_BLOCKS < end && leaves.has(leaf) === isWhole);
+        const offset = block * BLOCK;
+        const fileOffset = (block + shift) * BLOCK;
+        block = Math.min(end, leaf * LEAF_BLOCKS);
+        // A file may end inside its last block.
+        const length = Math.min(block * BLOCK, this.outline.size) - offset;
+        (isWhole ? sorted.whole : sorted.loose).push({ offset, length, file: null, fileOffset });
+      }
+    }
+    return sorted;
+  }
 }
 
-function leavesOf(extents: readonly Extent[]): Extent[] {
-  return roundedOut(extents, LEAF_SIZE);
-}
-
-/** A file may end inside its last block. */
-function piecesMoved(moves: Moves, size: number): Piece[] {
-  return Array.from({ length: moves.length / 3 }, (_, index) => {
-    const [from, count, to] = moves.slice(3 * index, 3 * index + 3) as [number, number, number];
-    const offset = to * BLOCK;
-    return { offset, length: Math.min(count * BLOCK, size - offset), file: null, fileOffset: from * BLOCK };
-  });
+function countByLeaf(counts: Map<number, number>, block: number, count: number): void {
+  for (let leaf = Math.floor(block / LEAF_BLOCKS); leaf * LEAF_BLOCKS < block + count; leaf++) {
+    const inside = Math.min(block + count, (leaf + 1) * LEAF_BLOCKS) - Math.max(block, leaf * LEAF_BLOCKS);
+    counts.set(leaf, (counts.get(leaf) ?? 0) + inside);
+  }
 }

@@ -47,7 +47,7 @@ export interface AtHand {
 
 export class Fetcher {
   readonly #reader: PackReader;
-  #latest: { digest: string; map: SnapshotMap } | undefined;
+  #latest: { digest: string; map: Promise<SnapshotMap> } | undefined;
 
   constructor(
     private readonly remote: Remote,
@@ -63,11 +63,17 @@ export class Fetcher {
   }
 
   /** Each has the root in the record, and the hash in the descriptor if there is one. */
-  async files(record: RemoteRecord, descriptor: Descriptor, staging: Staging, atHand?: AtHand): Promise<StagedFile[]> {
+  async files(
+    record: RemoteRecord,
+    descriptor: Descriptor,
+    staging: Staging,
+    options: OperationOptions,
+    atHand?: AtHand,
+  ): Promise<StagedFile[]> {
     const files = filesOf(descriptor);
     if (record.layout === 1) {
-      const staged = await fetchArchivedDisk(this.remote.storage, record, staging, atHand?.findDisk, this.options);
-      await this.#check(record, files[0] as LargeFile, staged, record.root);
+      const staged = await fetchArchivedDisk(this.remote.storage, record, staging, atHand?.findDisk, options);
+      await this.#check(record, files[0] as LargeFile, staged, record.root, options);
       return [staged];
     }
     const staged: StagedFile[] = [];
@@ -79,10 +85,10 @@ export class Fetcher {
       if (borrowed) continue;
       const map = (await this.mapOf(record)).files[index] as FileMap;
       const check = (found: string | null): Promise<void> =>
-        this.#check(record, file, { path, root: found as string }, root);
+        this.#check(record, file, { path, root: found as string }, root, options);
       const seeds = atHand?.seeds ?? [];
       const job = { map, size, hash: root, path, phase: "loading", seeds, wantsRoot: true, check };
-      await restoreFile(this.#sourceOf(record), job, this.options);
+      await restoreFile(this.#sourceOf(record), job, options);
     }
     return staged;
   }
@@ -102,14 +108,18 @@ export class Fetcher {
   /** What the remote claims its content digest to be. An older record lacks it, and then its archive is read. */
   async claimedContent(holder: ImageHolder): Promise<string> {
     const claimed = "layout" in holder ? holder.image?.content : holder.content;
-    return claimed ?? (await this.image(holder, async () => null)).content;
+    return claimed ?? (await this.image(holder, async () => null, this.options)).content;
   }
 
   /** `destination` says where to write a file of the cache, or null if it is not needed. */
-  async image(holder: ImageHolder, destination: (file: string) => Promise<string | null>): Promise<FetchedImage> {
+  async image(
+    holder: ImageHolder,
+    destination: (file: string) => Promise<string | null>,
+    options: OperationOptions,
+  ): Promise<FetchedImage> {
     const { storage } = this.remote;
     if (!("layout" in holder)) {
-      const { image, files } = await fetchArchivedImage(storage, holder, destination, this.options);
+      const { image, files } = await fetchArchivedImage(storage, holder, destination, options);
       const content = contentDigestOf(image, files);
       if (content === (holder.content ?? content)) return { image, files, content };
       throw new SnapshotIntegrityError(`${storage.location}/${holder.archive} is not as it was pushed`, RESEND_HINT);
@@ -132,21 +142,25 @@ export class Fetcher {
       const check = async (): Promise<void> => {
         const pass = { phase: "verifying image", hash: false };
         const found = await withSources(async (sources) =>
-          passWithSha(await sources.open(path, this.options.signal), pass, "sha256", this.options),
+          passWithSha(await sources.open(path, options.signal), pass, "sha256", options),
         );
         if (found.sha !== sha) throw this.#notAsPushed(holder, `the ${name} of its image`);
       };
       const map = maps[index] as FileMap;
       const job = { map, size, hash: sha, path, phase: "loading image", seeds: [], wantsRoot: false, check };
-      await restoreFile(this.#sourceOf(holder), job, this.options);
+      await restoreFile(this.#sourceOf(holder), job, options);
       files.set(name, { sha, file: path });
     }
     return { image, files, content };
   }
 
-  async mapOf(record: PackedRecord): Promise<SnapshotMap> {
-    if (this.#latest?.digest !== record.checksum)
-      this.#latest = { digest: record.checksum, map: await readMap(this.remote.storage, record) };
+  mapOf(record: PackedRecord): Promise<SnapshotMap> {
+    if (this.#latest?.digest !== record.checksum) {
+      const map = readMap(this.remote.storage, record);
+      this.#latest = { digest: record.checksum, map };
+      // A later attempt may find it mended.
+      map.catch(() => (this.#latest = undefined));
+    }
     return this.#latest.map;
   }
 
@@ -155,12 +169,13 @@ export class Fetcher {
     { file, integrity }: LargeFile,
     { path, root }: StagedFile,
     pushed: string,
+    options: OperationOptions,
   ): Promise<void> {
     const recorded = integrity?.algorithm === MERKLE ? integrity.digest : root;
     if (root !== pushed || root !== recorded) throw this.#notAsPushed(record, `its ${file}`);
     if (!integrity || integrity.algorithm === MERKLE) return;
     await withSources(async (sources) =>
-      checkIntegrity(await sources.open(path, this.options.signal), integrity, file, this.options),
+      checkIntegrity(await sources.open(path, options.signal), integrity, file, options),
     ).catch((error: unknown) =>
       Promise.reject(error instanceof SnapshotIntegrityError ? this.#notAsPushed(record, `its ${file}`) : error),
     );

@@ -7,11 +7,11 @@ import { sha256Of } from "../artifact/digest.js";
 import { BLOCK } from "../disk/units.js";
 import { decodeRuns, encodeRuns } from "../pipeline/blocks/runs.js";
 import { damagedBlob, readBlob } from "./objects.js";
-import { type FileMap, PackList, Usage } from "./places.js";
+import { type FileMap, type Pack, PackList, Usage } from "./places.js";
 import type { PackedRecord, RecordFields } from "./record.js";
 import type { Storage } from "./storage/storage.js";
 
-const LEVEL = 9;
+const COMPRESSION = { compressionLevel: 9 };
 const NONCE_BYTES = 16;
 const LENGTH_BYTES = 4;
 
@@ -27,6 +27,8 @@ export interface ImageMap {
 
 export interface EncodedMap {
   readonly bytes: Buffer;
+  /** Those that the snapshot's own files need, apart from its image. */
+  readonly ownPacks: readonly Pack[];
   readonly fields: Pick<RecordFields, "packs" | "map" | "data_bytes" | "stored_bytes">;
 }
 
@@ -36,18 +38,20 @@ export function allFilesOf({ files, image }: SnapshotMap): FileMap[] {
 
 export function encodeMap(map: SnapshotMap): EncodedMap {
   const list = new PackList();
-  const files = allFilesOf(map).map((file) => list.adopt(file));
+  const files = map.files.map((file) => list.adopt(file));
+  const ownPacks = [...list.packs];
+  for (const file of map.image?.files ?? []) files.push(list.adopt(file));
   const sections = [
     randomBytes(NONCE_BYTES),
     map.image?.metadata ?? Buffer.alloc(0),
     ...files.map(({ runs }) => encodeRuns(runs)),
   ];
   const plain = Buffer.concat(sections.flatMap((section) => [lengthOf(section), section]));
-  const bytes = withContext((done) => Buffer.from(new FrameCompressor(LEVEL, done).compress(plain)));
-  let blocks = 0;
-  for (const { runs } of map.files) for (const { count } of runs) blocks += count;
+  const bytes = withContext((done) => Buffer.from(new FrameCompressor(COMPRESSION, done).compress(plain)));
+  const blocks = map.files.reduce((sum, { runs }) => sum + runs.blocks, 0);
   return {
     bytes,
+    ownPacks,
     fields: {
       packs: list.packs.map(({ digest, size, blocks: count }) => ({ digest, size, blocks: count })),
       map: { digest: sha256Of(bytes), size: bytes.length, plain_size: plain.length },
@@ -57,7 +61,12 @@ export function encodeMap(map: SnapshotMap): EncodedMap {
   };
 }
 
-export async function readMap(storage: Storage, record: PackedRecord): Promise<SnapshotMap> {
+export async function readImageMap(storage: Storage, record: PackedRecord): Promise<ImageMap | null> {
+  return (await readMap(storage, record, record.files.length)).image;
+}
+
+/** The first `skipped` files are left out. */
+export async function readMap(storage: Storage, record: PackedRecord, skipped = 0): Promise<SnapshotMap> {
   const bytes = await readBlob(storage, record.map);
   try {
     const plain = Buffer.allocUnsafe(record.map.plain_size);
@@ -66,11 +75,11 @@ export async function readMap(storage: Storage, record: PackedRecord): Promise<S
     const sizes = [...record.files, ...(record.image?.files ?? [])].map(({ size }) => size);
     if (!metadata || lists.length !== sizes.length) throw new RangeError("it maps other files than its record has");
     const places = new PackList(record.packs);
-    const files = sizes.map((size, index) => {
-      const runs = decodeRuns(lists[index] as Buffer, { blocks: Math.ceil(size / BLOCK), places: places.size });
-      return { runs, places };
+    const files = sizes.slice(skipped).map((size, index) => {
+      const limits = { blocks: Math.ceil(size / BLOCK), places: places.size };
+      return { runs: decodeRuns(lists[skipped + index] as Buffer, limits), places };
     });
-    const imageFiles = files.splice(record.files.length);
+    const imageFiles = files.splice(record.files.length - skipped);
     return { files, image: record.image && { metadata: Buffer.from(metadata), files: imageFiles } };
   } catch (error) {
     throw error instanceof RangeError || error instanceof ZstdError

@@ -2,6 +2,10 @@
 import { Runs } from "../pipeline/blocks/runs.js";
 import type { Blob } from "./objects.js";
 
+/** For each value of a byte. */
+const BITS_SET = new Uint8Array(256);
+for (let byte = 1; byte < 256; byte++) BITS_SET[byte] = (BITS_SET[byte >>> 1] as number) + (byte & 1);
+
 export interface Pack extends Blob {
   readonly blocks: number;
 }
@@ -62,22 +66,26 @@ export class PackList implements Locator {
   /** The same file in places of this list, which gains the packs that it lacks. */
   adopt(file: FileMap): FileMap {
     const runs = new Runs();
-    for (const { block, pack, first, count } of stretchesOf(file))
-      runs.append(block, count, (this.startOf(pack.digest) ?? this.append(pack)) + first);
+    eachStretch(file, (pack, first, count, block) =>
+      runs.append(block, count, (this.startOf(pack.digest) ?? this.append(pack)) + first),
+    );
     return { runs, places: this };
   }
 }
 
 /** Its runs, cut where they leave a pack. `block` is where each begins in the file. */
-export function* stretchesOf({ runs, places }: FileMap): Generator<Stretch & { readonly block: number }> {
-  for (const run of runs) {
-    for (let done = 0; done < run.count;) {
-      const { pack, first, count: room } = places.locate(run.place + done);
-      const count = Math.min(room, run.count - done);
-      yield { pack, first, count, block: run.block + done };
-      done += count;
+export function eachStretch(
+  { runs, places }: FileMap,
+  visit: (pack: Pack, first: number, count: number, block: number) => void,
+): void {
+  runs.forEach((block, count, place) => {
+    for (let done = 0; done < count;) {
+      const { pack, first, count: room } = places.locate(place + done);
+      const length = Math.min(room, count - done);
+      visit(pack, first, length, block + done);
+      done += length;
     }
-  }
+  });
 }
 
 /** Which blocks of each pack are in use. */
@@ -96,17 +104,14 @@ export class Usage {
   add(files: Iterable<FileMap>): number {
     let bytes = 0;
     for (const file of files) {
-      for (const { pack, first, count } of stretchesOf(file)) {
-        const entry = this.#bits.get(pack.digest) ?? { pack, bits: new Uint8Array((pack.blocks + 7) >>> 3), count: 0 };
-        this.#bits.set(pack.digest, entry);
-        const { bits, count: before } = entry;
-        for (let block = first; block < first + count && entry.count < pack.blocks; block++) {
-          const byte = bits[block >>> 3] as number;
-          entry.count += ~(byte >>> (block & 7)) & 1;
-          bits[block >>> 3] = byte | (1 << (block & 7));
-        }
-        bytes += ((entry.count - before) * pack.size) / pack.blocks;
-      }
+      eachStretch(file, (pack, first, count) => {
+        let entry = this.#bits.get(pack.digest);
+        if (!entry)
+          this.#bits.set(pack.digest, (entry = { pack, bits: new Uint8Array((pack.blocks + 7) >>> 3), count: 0 }));
+        const added = entry.count < pack.blocks ? setBits(entry.bits, first, first + count) : 0;
+        entry.count += added;
+        bytes += (added * pack.size) / pack.blocks;
+      });
     }
     return Math.round(bytes);
   }
@@ -126,6 +131,17 @@ export class Usage {
       if (block > start) yield [start, block - start];
     }
   }
+}
+
+/** Gives how many were not set before. */
+function setBits(bits: Uint8Array, from: number, to: number): number {
+  let changed = 0;
+  for (let byte = from >>> 3; 8 * byte < to; byte++) {
+    const mask = (0xff << Math.max(0, from - 8 * byte)) & (0xff >>> Math.max(0, 8 * byte + 8 - to));
+    changed += BITS_SET[mask & ~(bits[byte] as number)] as number;
+    (bits[byte] as number) |= mask;
+  }
+  return changed;
 }
 
 /** The index of the last of the ascending `values` that is not above `value`. */

@@ -1,7 +1,6 @@
 // Makes one file from its map. Each frame is fetched and decoded once, and its blocks go wherever the file has them.
 import { rm } from "node:fs/promises";
-import { type Disk, piecesOf } from "../disk/disk.js";
-import { appendExtent, type Extent } from "../disk/extents.js";
+import { blocksOf, type Disk, piecesOf } from "../disk/disk.js";
 import { BLOCK } from "../disk/units.js";
 import { hasCode, SnapshotIntegrityError } from "../errors.js";
 import { Runs } from "../pipeline/blocks/runs.js";
@@ -13,7 +12,7 @@ import type { Frame } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
 import { PackWorkers } from "./packs/workers.js";
 import { Partial } from "./partial.js";
-import { type FileMap, lastAtOrBelow, stretchesOf, Usage } from "./places.js";
+import { eachStretch, type FileMap, lastAtOrBelow, Usage } from "./places.js";
 import type { Remote } from "./remote.js";
 import { Seeding } from "./seeds.js";
 
@@ -55,8 +54,7 @@ export function expectRestore(bytes: number): void {
 }
 
 export async function restoreFile(source: RestoreSource, job: RestoreJob, options: OperationOptions): Promise<void> {
-  let bytes = 0;
-  for (const { count } of job.map.runs) bytes += count * BLOCK;
+  const bytes = job.map.runs.blocks * BLOCK;
   const partial =
     source.partials !== null && bytes >= BYTES_WORTH_RESUMING ? new Partial(source.partials, job.hash) : null;
 
@@ -72,8 +70,10 @@ export async function restoreFile(source: RestoreSource, job: RestoreJob, option
         await partial?.keep(job.path);
         const assembly = new Assembly(outline, file, job.wantsRoot, advance);
         const rest = (await seeding?.copyTo(assembly, workers)) ?? job.map;
+        if (seeding) await workers.flush();
         await partial?.dropEarlier();
         for (const part of partsOf(rest)) await fetchInto(assembly, part, source.reader, workers);
+        await workers.flush();
         const fault = await job.check(job.wantsRoot ? await assembly.root(job.path, options) : null).then(
           () => null,
           (error: unknown) => (error instanceof SnapshotIntegrityError ? error : Promise.reject(error)),
@@ -106,7 +106,7 @@ async function fetchInto(assembly: Assembly, part: FileMap, reader: PackReader, 
     wanted.map(({ pack, frames }) => [pack.digest, { frames, firsts: frames.map(({ first }) => first) }]),
   );
   const moves = new Map<Frame, number[]>(wanted.flatMap(({ frames }) => frames.map((frame) => [frame, []])));
-  for (const { pack, first, count, block } of stretchesOf(part)) {
+  eachStretch(part, (pack, first, count, block) => {
     const { frames, firsts } = byPack.get(pack.digest) as { frames: Frame[]; firsts: number[] };
     for (let [index, done] = [lastAtOrBelow(firsts, first), 0]; done < count; index++) {
       const frame = frames[index] as Frame;
@@ -115,7 +115,7 @@ async function fetchInto(assembly: Assembly, part: FileMap, reader: PackReader, 
       moves.get(frame)?.push(from, length, block + done);
       done += length;
     }
-  }
+  });
   await reader.eachFrame(
     wanted,
     (pack, frame, bytes) =>
@@ -129,6 +129,7 @@ async function fetchInto(assembly: Assembly, part: FileMap, reader: PackReader, 
 }
 
 function* partsOf({ runs, places }: FileMap): Generator<FileMap> {
+  if (runs.length <= RUNS_AT_A_TIME) return yield { runs, places };
   let part = new Runs();
   for (const { block, count, place } of runs) {
     part.append(block, count, place);
@@ -140,8 +141,8 @@ function* partsOf({ runs, places }: FileMap): Generator<FileMap> {
 }
 
 function outlineOf({ map, size }: RestoreJob): Disk {
-  const data: Extent[] = [];
-  for (const { block, count } of map.runs)
-    appendExtent(data, block * BLOCK, Math.min(count * BLOCK, size - block * BLOCK));
-  return { size, pieces: piecesOf(data, null) };
+  const joined = new Runs();
+  map.runs.forEach((block, count) => joined.append(block, count, block));
+  const data = Array.from(joined, ({ block, count }) => ({ offset: block * BLOCK, length: count * BLOCK }));
+  return { size, pieces: piecesOf(blocksOf(data, size), null) };
 }

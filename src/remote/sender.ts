@@ -1,10 +1,11 @@
 // Turns disks into maps, and sends the blocks that the remote lacks.
+import { allEnded } from "../together.js";
 import type { Disk } from "../disk/disk.js";
+import { endOf, totalLength } from "../disk/extents.js";
 import { BLOCK } from "../disk/units.js";
 import { HASH_WORDS } from "../pipeline/blocks/hash.js";
 import { hashBlocks, type HeldBlocks } from "../pipeline/blocks/pass.js";
 import { Runs } from "../pipeline/blocks/runs.js";
-import { NOWHERE } from "../pipeline/blocks/table.js";
 import { effortOf } from "../pipeline/stages.js";
 import type { OperationOptions } from "../progress.js";
 import { BlockIndex } from "./block-index/block-index.js";
@@ -12,12 +13,12 @@ import type { Claim } from "./claims.js";
 import { type Blob, keyOfBlob } from "./objects.js";
 import { PackReader } from "./packs/reader.js";
 import { PackWorkers } from "./packs/workers.js";
-import { PackWriter, THOROUGH_LEVEL } from "./packs/writer.js";
+import { PackWriter } from "./packs/writer.js";
 import type { FileMap, Pack } from "./places.js";
 import type { Remote } from "./remote.js";
 import type { Stock } from "./stock.js";
 
-/** The thorough level takes several times as long. It gets this many blocks, and one more for so many that were spared. */
+/** Thorough compression takes several times as long. It gets this many blocks, and one more for so many that were spared. */
 const [THOROUGH_BLOCKS, SPARED_PER_THOROUGH] = [4096, 8];
 /** Compressing a byte is several times the work of hashing it. */
 const COMPRESSION_EFFORT = 4;
@@ -36,7 +37,7 @@ export class Sender {
   /** Batches are taken strictly in turn. */
   #turn: Promise<void> = Promise.resolve();
   #newBlocks = 0;
-  #sparedBlocks = 0;
+  #allBlocks = 0;
 
   constructor(
     private readonly remote: Remote,
@@ -56,8 +57,12 @@ export class Sender {
     return { root, runs, places: index.places };
   }
 
-  async flush(): Promise<void> {
-    await this.#running?.writer.flush();
+  /** Sends the last blocks, and meanwhile finds out whether the remote still has the rest of `files`. */
+  async flush(files: readonly FileMap[]): Promise<boolean> {
+    const { index, writer } = this.#running ?? {};
+    const packed = files.map((file) => (file.places === index?.places ? before(index.places.size, file) : file));
+    const [bears] = await allEnded([this.stock.bears(packed), writer?.flush()]);
+    return bears;
   }
 
   /** Sends a blob that is no pack, while the index is written. Call it once, after `flush`. */
@@ -94,39 +99,29 @@ export class Sender {
     });
     const workers = new PackWorkers(COMPRESSION_EFFORT * effortOf(disk.pieces), signal);
     const isLittleNew = (): boolean =>
-      known.length > 0 && this.#newBlocks <= THOROUGH_BLOCKS + this.#sparedBlocks / SPARED_PER_THOROUGH;
+      known.length > 0 &&
+      this.#newBlocks <= THOROUGH_BLOCKS + (this.#allBlocks - this.#newBlocks) / SPARED_PER_THOROUGH;
     const writer = new PackWriter(remote.storage, workers, {
       blockKey,
-      level: () => (isLittleNew() ? THOROUGH_LEVEL : null),
+      effort: () => (isLittleNew() ? "thorough" : "quick"),
       onPack: (pack) => (this.#noteSent(pack), index.addPack(pack)),
     });
     return { index, workers, writer };
   }
 
   async #take({ data, hashes, memory }: HeldBlocks, runs: Runs, index: BlockIndex, writer: PackWriter): Promise<void> {
-    const fresh: Array<{ at: number; hash: number; count: number }> = [];
-    let hash = 0;
-    for (const extent of data) {
-      let last: (typeof fresh)[number] | null = null;
-      for (let done = 0; done < extent.length; done += BLOCK, hash++) {
-        let place = index.find(hashes, hash);
-        if (place === NOWHERE) {
-          place = index.add(hashes, hash);
-          if (!last) fresh.push((last = { at: extent.at + done, hash, count: 0 }));
-          last.count++;
-          this.#newBlocks++;
-        } else {
-          last = null;
-          this.#sparedBlocks++;
-        }
-        runs.append((extent.offset + done) / BLOCK, 1, place);
-      }
+    let first = 0;
+    for (const { offset, length, at } of data) {
+      const own = hashes.subarray(first * HASH_WORDS, (first += Math.ceil(length / BLOCK)) * HASH_WORDS);
+      const fresh = index.place(own, offset / BLOCK, runs);
+      this.#newBlocks += totalLength(fresh);
+      this.#allBlocks += own.length / HASH_WORDS;
+      for (const run of fresh)
+        await writer.add(
+          memory.subarray(at + run.offset * BLOCK, at + endOf(run) * BLOCK),
+          own.subarray(run.offset * HASH_WORDS, endOf(run) * HASH_WORDS),
+        );
     }
-    for (const { at, hash: first, count } of fresh)
-      await writer.add(
-        memory.subarray(at, at + count * BLOCK),
-        hashes.subarray(first * HASH_WORDS, (first + count) * HASH_WORDS),
-      );
     if (!index.isFull) return;
     await writer.flush();
     await index.save();
@@ -137,4 +132,11 @@ export class Sender {
     this.claim.hold(blob);
     this.settings.onSent(blob);
   }
+}
+
+/** The part of a file whose places lie before `end`. */
+function before(end: number, { runs, places }: FileMap): FileMap {
+  const part = new Runs();
+  runs.forEach((block, count, place) => place < end && part.append(block, Math.min(count, end - place), place));
+  return { runs: part, places };
 }

@@ -1,17 +1,19 @@
 // The blobs that a push may build on. It asks the storage each time: no cache says what is there.
+import { join } from "node:path";
+import { hasCode } from "../errors.js";
 import { readCondemned, sizesOf } from "./claims.js";
 import { DamagedBlobError, IncompleteRemoteError } from "./errors.js";
 import { readHoldings } from "./holdings.js";
-import { type Blob, listBlobs } from "./objects.js";
-import { checkOf } from "./packs/format.js";
+import { type Blob, keyOfBlob, listBlobs } from "./objects.js";
 import { PackReader } from "./packs/reader.js";
+import { PackWorkers } from "./packs/workers.js";
 import { inParallel } from "./parallel.js";
 import { type FileMap, type Pack, Usage } from "./places.js";
 import { blobsOf } from "./record.js";
 import type { Remote } from "./remote.js";
 import type { Storage } from "./storage/storage.js";
 
-const PACKS_AT_A_TIME = 2;
+const PACKS_AT_A_TIME = 8;
 
 export class Stock {
   #sizes = new Map<string, number>();
@@ -24,7 +26,10 @@ export class Stock {
 
   readonly #reader: PackReader;
 
-  constructor(private readonly remote: Remote) {
+  constructor(
+    private readonly remote: Remote,
+    private readonly signal: AbortSignal | undefined,
+  ) {
     this.#reader = new PackReader(remote.storage);
   }
 
@@ -68,7 +73,12 @@ export class Stock {
     const usage = new Usage(files);
     if (!usage.packs.every((pack) => this.has(pack))) return false;
     const earlier = usage.packs.filter((pack) => !this.isOwn(pack));
-    if (storage.kind === "folder") await inParallel(earlier, PACKS_AT_A_TIME, (pack) => this.#read(pack, usage));
+    if (storage.kind === "folder") {
+      const workers = new PackWorkers(0, this.signal);
+      await inParallel(earlier, PACKS_AT_A_TIME, (pack) => this.#read(pack, usage, workers)).finally(() =>
+        workers.stop(),
+      );
+    }
     if (storage.kind === "registry") {
       const sizes = await sizesOf(storage, earlier);
       for (const { digest, size } of earlier) if (sizes.get(digest) !== size) this.#unsound.add(digest);
@@ -76,21 +86,20 @@ export class Stock {
     return earlier.every((pack) => this.has(pack));
   }
 
-  async #read(pack: Pack, usage: Usage): Promise<void> {
-    const reader = this.#reader;
+  async #read(pack: Pack, usage: Usage, workers: PackWorkers): Promise<void> {
     try {
-      const frames = (await reader.framesFor(usage, [pack])).flatMap((each) => each.frames);
+      const frames = (await this.#reader.framesFor(usage, [pack])).flatMap((each) => each.frames);
       const unread = frames.filter(({ offset }) => !this.#checked.has(`${pack.digest} ${offset}`));
-      await reader.eachFrame([{ pack, frames: unread }], (_, frame, bytes) => {
-        if (checkOf(bytes) !== frame.check) throw reader.damagedFrame(pack, frame);
-        this.#checked.add(`${pack.digest} ${frame.offset}`);
-      });
+      const path = join(this.remote.storage.location, keyOfBlob(pack.digest));
+      if (await workers.idlest.call("areSound", path, unread))
+        return unread.forEach(({ offset }) => this.#checked.add(`${pack.digest} ${offset}`));
     } catch (error) {
-      if (error instanceof IncompleteRemoteError) return void this.#sizes.delete(pack.digest);
+      if (error instanceof IncompleteRemoteError || hasCode(error, "ENOENT"))
+        return void this.#sizes.delete(pack.digest);
       if (!(error instanceof DamagedBlobError)) throw error;
-      this.#unsound.add(pack.digest);
-      await this.remote.noteDamage(pack.digest);
     }
+    this.#unsound.add(pack.digest);
+    await this.remote.noteDamage(pack.digest);
   }
 }
 

@@ -1,4 +1,5 @@
 import { endOf, type Extent, firstEndingAfter, touches, unite } from "../../disk/extents.js";
+import { allEnded } from "../../together.js";
 import { BlockMap, type ExtentVisitor, visitSmallMap } from "./block-map.js";
 import { Inode, viewOf } from "./inode.js";
 import { FilesystemDamagedError } from "../problems.js";
@@ -67,9 +68,7 @@ export async function checkClaims(
       }
     }
   };
-  // Neither may still be reading once the caller hears of a failure.
-  for (const outcome of await Promise.allSettled([work(), work()]))
-    if (outcome.status === "rejected") throw outcome.reason;
+  await allEnded([work(), work()]);
   // Giving up blocks does take a good checksum, which this checks.
   await Inode.readAll(volume, [...reservers]);
   return unite(reserved);

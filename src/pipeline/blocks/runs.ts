@@ -14,6 +14,12 @@ const LONGEST_NUMBER = 5;
 export class Runs {
   #fields = new Uint32Array(64 * FIELDS);
   #used = 0;
+  #blocks = 0;
+
+  /** How many blocks the runs cover. */
+  get blocks(): number {
+    return this.#blocks;
+  }
 
   get length(): number {
     return this.#used / FIELDS;
@@ -27,6 +33,7 @@ export class Runs {
   /** Joins the last run where both the blocks and the places go on from it. */
   append(block: number, count: number, place: number): void {
     if (Math.max(block, place) + count > MOST) throw new RangeError("a block lies past 16 TiB");
+    this.#blocks += count;
     if (this.#used > 0 && place === this.nextPlace && block === this.#back(3) + this.#back(2)) {
       this.#fields[this.#used - 2] = this.#back(2) + count;
       return;
@@ -39,6 +46,13 @@ export class Runs {
     this.#fields[this.#used++] = block;
     this.#fields[this.#used++] = count;
     this.#fields[this.#used++] = place;
+  }
+
+  /** Several times as fast as iterating, for a disk's whole map. */
+  forEach(visit: (block: number, count: number, place: number) => void): void {
+    const fields = this.#fields;
+    for (let at = 0; at < this.#used; at += FIELDS)
+      visit(fields[at] as number, fields[at + 1] as number, fields[at + 2] as number);
   }
 
   *[Symbol.iterator](): Generator<BlockRun> {
@@ -65,16 +79,16 @@ export function encodeRuns(runs: Runs): Buffer {
   };
   write(runs.length);
   let end = 0;
-  for (const { block, count } of runs) {
+  runs.forEach((block, count) => {
     write(block - end);
     end = block + count;
-  }
-  for (const { count } of runs) write(count);
+  });
+  runs.forEach((_, count) => write(count));
   end = 0;
-  for (const { place, count } of runs) {
+  runs.forEach((_, count, place) => {
     write(place >= end ? 2 * (place - end) : 2 * (end - place) - 1);
     end = place + count;
-  }
+  });
   return bytes.subarray(0, at);
 }
 
@@ -82,9 +96,9 @@ export function encodeRuns(runs: Runs): Buffer {
 export function decodeRuns(bytes: Uint8Array, limits: { readonly blocks: number; readonly places: number }): Runs {
   let at = 0;
   const read = (): number => {
-    for (let index = 0, value = 0; index < LONGEST_NUMBER && at < bytes.length; index++) {
+    for (let index = 0, value = 0, unit = 1; index < LONGEST_NUMBER && at < bytes.length; index++, unit *= 128) {
       const byte = bytes[at++] as number;
-      value += (byte & 127) * 128 ** index;
+      value += (byte & 127) * unit;
       if (byte < 128) return value;
     }
     throw new RangeError("a list of runs has a broken number");

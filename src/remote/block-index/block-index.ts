@@ -3,9 +3,11 @@
 import { randomUUID } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import type { Extent } from "../../disk/extents.js";
 import { visibleIn } from "../../os/folder.js";
 import { replaceFile } from "../../os/staging.js";
 import { HASH_WORDS, type Hashes } from "../../pipeline/blocks/hash.js";
+import type { Runs } from "../../pipeline/blocks/runs.js";
 import { BlockTable, NOWHERE } from "../../pipeline/blocks/table.js";
 import { unlessDamaged } from "../errors.js";
 import type { Blob } from "../objects.js";
@@ -29,11 +31,13 @@ export class BlockIndex {
   readonly places: PackList = new PackList();
   /** Newest first. */
   readonly #shelved: Shelved[] = [];
+  /** The packs that `mayUse` has taken. */
+  readonly #usable = new Set<Pack>();
   #added = new BlockTable();
   #addedStart = 0;
   #addedPacks: Pack[] = [];
   /** The places that follow the last match in its pack. Most blocks are found there. */
-  #ahead: (Shelved & { next: number; end: number }) | null = null;
+  readonly #ahead = { segment: null as Segment | null, start: 0, next: 0, end: 0 };
 
   private constructor(
     private readonly folder: string,
@@ -86,25 +90,28 @@ export class BlockIndex {
 
   /** The place of the hash at `index`, or NOWHERE. */
   find(hashes: Hashes, index: number): number {
-    const word = index * HASH_WORDS;
-    const ahead = this.#ahead;
-    if (ahead && ahead.next < ahead.end && ahead.segment.holds(ahead.next - ahead.start, hashes, word))
-      return ahead.next++;
-    const added = this.#added.find(hashes, index);
-    if (added !== NOWHERE) return this.#addedStart + added;
-    for (const { segment, start } of this.#shelved) {
-      const found = segment.find(hashes, word, (place) => this.mayUse(this.places.locate(start + place).pack));
-      if (found === NOWHERE) continue;
-      const place = start + found;
-      this.#ahead = { segment, start, next: place + 1, end: place + this.places.locate(place).count };
-      return place;
-    }
-    return NOWHERE;
+    return this.#follow(hashes, index, 1) === 1 ? this.#ahead.next - 1 : this.#search(hashes, index);
   }
 
-  /** Gives the place of a block that is about to be packed. */
-  add(hashes: Hashes, index: number): number {
-    return this.#addedStart + this.#added.add(hashes, index, index + 1);
+  /**
+   * Appends a place for each of `hashes` to `runs`, from `block` on. Gives the ranges of those that were new, which must
+   * be packed in this order.
+   */
+  place(hashes: Hashes, block: number, runs: Runs): Extent[] {
+    const fresh: Array<{ offset: number; length: number }> = [];
+    for (let index = 0, end = hashes.length / HASH_WORDS; index < end;) {
+      const count = this.#follow(hashes, index, end - index);
+      let place = count > 0 ? this.#ahead.next - count : this.#search(hashes, index);
+      if (place === NOWHERE) {
+        place = this.#addedStart + this.#added.add(hashes, index, index + 1);
+        const last = fresh.at(-1);
+        if (last && last.offset + last.length === index) last.length++;
+        else fresh.push({ offset: index, length: 1 });
+      }
+      runs.append(block + index, count || 1, place);
+      index += count || 1;
+    }
+    return fresh;
   }
 
   /** Takes the packs of the added blocks in order. A blob with no blocks may come in between. */
@@ -128,6 +135,33 @@ export class BlockIndex {
 
   close(): void {
     for (const { segment } of this.#shelved.splice(0)) segment.close();
+  }
+
+  /** How many hashes from `index` on, up to `most`, go on from the last match. */
+  #follow(hashes: Hashes, index: number, most: number): number {
+    const { segment, start, next, end } = this.#ahead;
+    const count = segment?.matching(next - start, hashes, index * HASH_WORDS, Math.min(most, end - next)) ?? 0;
+    this.#ahead.next += count;
+    return count;
+  }
+
+  #search(hashes: Hashes, index: number): number {
+    const added = this.#added.find(hashes, index);
+    if (added !== NOWHERE) return this.#addedStart + added;
+    for (const { segment, start } of this.#shelved) {
+      const found = segment.find(hashes, index * HASH_WORDS, (place) => {
+        const { pack, count } = this.places.locate(start + place);
+        if (!this.#usable.has(pack) && !(this.mayUse(pack) && this.#usable.add(pack))) return false;
+        const ahead = this.#ahead;
+        ahead.segment = segment;
+        ahead.start = start;
+        ahead.next = start + place + 1;
+        ahead.end = start + place + count;
+        return true;
+      });
+      if (found !== NOWHERE) return start + found;
+    }
+    return NOWHERE;
   }
 
   /** Joins small segments as they double, so that there are few, and rewrites those that are mostly of packs that are gone. */

@@ -128,20 +128,21 @@ export class Segment {
     const entries = this.#words(shape.entries + 2 * from, 2 * (to - from));
     for (let at = 0; at < entries.length; at += 2) {
       const place = entries[at + 1] as number;
-      if (entries[at] === first && this.holds(place, hashes, word) && accepts(place)) return place;
+      if (entries[at] === first && this.matching(place, hashes, word, 1) === 1 && accepts(place)) return place;
     }
     return NOWHERE;
   }
 
-  holds(place: number, hashes: Hashes, word: number): boolean {
-    if (place >= this.blocks) return false;
-    let at = (place - this.#page.first) * HASH_WORDS;
-    if (at < 0 || at >= this.#page.hashes.length) {
-      this.#page = { first: place, hashes: this.hashesAt(place, Math.min(HASHES_PER_PAGE, this.blocks - place)) };
-      at = 0;
-    }
-    const own = this.#page.hashes;
-    return own[at] === hashes[word] && own[at + 1] === hashes[word + 1] && own[at + 2] === hashes[word + 2];
+  /** How many hashes from `word` on, up to `most`, are those from `place` on. It may stop early at the end of a page. */
+  matching(place: number, hashes: Hashes, word: number, most: number): number {
+    if (place >= this.blocks) return 0;
+    if (place < this.#page.first || (place - this.#page.first) * HASH_WORDS >= this.#page.hashes.length)
+      this.#turnTo(place);
+    const [own, at] = [this.#page.hashes, (place - this.#page.first) * HASH_WORDS];
+    const end = Math.min(most * HASH_WORDS, own.length - at);
+    let same = 0;
+    while (same < end && own[at + same] === hashes[word + same]) same++;
+    return Math.floor(same / HASH_WORDS);
   }
 
   hashesAt(first: number, count: number): Hashes {
@@ -150,6 +151,14 @@ export class Segment {
 
   close(): void {
     if (typeof this.source === "number") closeSync(this.source);
+  }
+
+  /** A file that is in memory is one page. */
+  #turnTo(place: number): void {
+    const isLoaded = this.#loaded.length === this.#shape.end;
+    const first = isLoaded ? 0 : place;
+    const count = isLoaded ? this.blocks : Math.min(HASHES_PER_PAGE, this.blocks - place);
+    this.#page = { first, hashes: this.hashesAt(first, count) };
   }
 
   #words(first: number, count: number): Uint32Array {

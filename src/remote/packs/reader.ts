@@ -1,4 +1,5 @@
 // Reads parts of packs by range.
+import limit, { type LimitFunction } from "p-limit";
 import { type Hashes, hashesFrom } from "../../pipeline/blocks/hash.js";
 import type { DamagedBlobError } from "../errors.js";
 import { type Blob, damagedBlob, keyOfBlob, missingBlob } from "../objects.js";
@@ -24,8 +25,12 @@ export interface PackFrames {
 
 export class PackReader {
   readonly #heads = new Map<string, PackHead>();
+  /** A disk and its image are fetched side by side, within one bound on memory. */
+  readonly #inTurn: LimitFunction;
 
-  constructor(private readonly source: RangeSource) {}
+  constructor(private readonly source: RangeSource) {
+    this.#inTurn = limit(RANGES[source.kind]);
+  }
 
   /** Null for a blob that is no pack. */
   async headIfPack(blob: Blob): Promise<PackHead | null> {
@@ -67,7 +72,7 @@ export class PackReader {
     visit: (pack: Pack, frame: Frame, bytes: Buffer) => unknown,
     width = 1,
   ): Promise<void> {
-    await inParallel(wanted.flatMap(rangesOf), RANGES[this.source.kind], async ({ pack, frames }) => {
+    const fetch = async ({ pack, frames }: PackFrames): Promise<void> => {
       const [first, last] = [frames[0], frames.at(-1)] as [Frame, Frame];
       const into = spare.pop() ?? Buffer.from(new SharedArrayBuffer(RANGE_BYTES));
       const bytes = await this.#read(pack, first.offset, last.offset + last.length - first.offset, into);
@@ -76,7 +81,8 @@ export class PackReader {
         await visit(pack, frame, bytes.subarray(at, at + frame.length));
       });
       spare.push(into);
-    });
+    };
+    await inParallel(wanted.flatMap(rangesOf), this.#inTurn.concurrency, (range) => this.#inTurn(fetch, range));
   }
 
   damagedFrame(pack: Pack, { offset }: Frame): DamagedBlobError {

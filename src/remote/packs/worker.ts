@@ -1,14 +1,15 @@
 // What any thread of the pool can do with a frame. `memory` is shared with the caller.
-import { readSync } from "node:fs";
+import { closeSync, constants, openSync, readSync } from "node:fs";
 import { FrameCompressor, FrameDecompressor } from "../../archive/frames.js";
-import { ZstdError } from "../../archive/libzstd.js";
+import { LAZY, ZstdError } from "../../archive/libzstd.js";
+import { TUNED } from "../../archive/zstd.js";
 import type { Piece } from "../../disk/disk.js";
 import { BLOCK } from "../../disk/units.js";
-import { writeFully } from "../../os/write.js";
 import { type Batch, copyInto, type Placed } from "../../pipeline/batch.js";
 import { type BatchJob, type BatchResult, BatchWorker } from "../../pipeline/batch-worker.js";
 import type { Output } from "../../pipeline/write.js";
-import { checkOf, FRAME_BLOCKS, type FrameSummary } from "./format.js";
+import { checkOf, type Frame, type FrameSummary, MAX_FRAME_BYTES } from "./format.js";
+import { SmallWrites } from "./small-writes.js";
 
 /** Blocks of one source that go to a file. The `fileOffset` of each is its place in that source. */
 export interface Delivery {
@@ -19,8 +20,14 @@ export interface Delivery {
   readonly loose: readonly Piece[];
 }
 
-/** Wins back some of what frames lose by standing alone. */
-const LARGER_TABLE = { hashLog: 18 };
+const EFFORTS = {
+  /** As `save` does it. The larger table wins back some of what frames lose by standing alone. */
+  quick: { ...TUNED, hashLog: 18 },
+  /** For when there is little to compress. Within 1% of level 9's size, in little more than half of its time. */
+  thorough: { compressionLevel: 9, strategy: LAZY, hashLog: 19, searchLog: 3, minMatch: 4 },
+};
+
+export type Effort = keyof typeof EFFORTS;
 
 /** One for each thread: every method is done with it before it first waits. */
 let scratch: Buffer | undefined;
@@ -28,7 +35,8 @@ let scratch: Buffer | undefined;
 export class PackWorker {
   static readonly role = "pack";
   static readonly costs = { compress: 30 };
-  readonly #compressors = new Map<number | null, FrameCompressor>();
+  readonly #compressors = new Map<Effort, FrameCompressor>();
+  readonly #smallWrites = new SmallWrites();
   #decompressor: FrameDecompressor | undefined;
 
   constructor(
@@ -37,10 +45,9 @@ export class PackWorker {
   ) {}
 
   /** Replaces the blocks in `memory` with their frame. */
-  compress(memory: Uint8Array, blocks: number, level: number | null): FrameSummary {
-    const compressor =
-      this.#compressors.get(level) ?? new FrameCompressor(level, this.done, level === null ? LARGER_TABLE : {});
-    this.#compressors.set(level, compressor);
+  compress(memory: Uint8Array, blocks: number, effort: Effort): FrameSummary {
+    const compressor = this.#compressors.get(effort) ?? new FrameCompressor(EFFORTS[effort], this.done);
+    this.#compressors.set(effort, compressor);
     const frame = compressor.compress(memory.subarray(0, blocks * BLOCK));
     copyInto(memory, frame);
     return { blocks, length: frame.length, check: checkOf(frame) };
@@ -57,23 +64,44 @@ export class PackWorker {
   scatter(memory: Uint8Array, frame: FrameSummary, delivery: Delivery): Promise<BatchResult<Placed>> | null {
     const blocks = this.#decode(memory, frame);
     return (
-      blocks && deliver(delivery, false, ({ fileOffset, length }) => blocks.subarray(fileOffset, fileOffset + length))
+      blocks &&
+      this.#deliver(delivery, false, ({ fileOffset, length }) => blocks.subarray(fileOffset, fileOffset + length))
     );
   }
 
   /** Delivers blocks of a file, which may end inside its last one. With `isRead`, the batch has its own already. */
   copy(fd: number, delivery: Delivery, isRead = false): Promise<BatchResult<Placed>> {
-    return deliver(delivery, isRead, ({ fileOffset, length }) => {
-      const bytes = scratchOf(FRAME_BLOCKS).subarray(0, length);
-      let filled = 0;
-      for (let read = 1; read > 0 && filled < length; filled += read)
-        read = readSync(fd, bytes, filled, length - filled, fileOffset + filled);
-      return bytes.fill(0, filled);
-    });
+    return this.#deliver(delivery, isRead, ({ fileOffset, length }) => readPadded(fd, fileOffset, length));
+  }
+
+  /** Completes the deliveries so far. */
+  flush(): void {
+    this.#smallWrites.flush();
+  }
+
+  /** Whether these frames of the pack at `path` pass their checks. */
+  areSound(path: string, frames: readonly Frame[]): boolean {
+    // Opening a pipe would wait for ever.
+    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    try {
+      return frames.every(({ offset, length, check }) => checkOf(readPadded(fd, offset, length)) === check);
+    } finally {
+      closeSync(fd);
+    }
+  }
+
+  #deliver(
+    { job, batch, loose }: Delivery,
+    isRead: boolean,
+    read: (piece: Piece) => Buffer,
+  ): Promise<BatchResult<Placed>> {
+    for (const piece of loose) this.#smallWrites.add(job.output, read(piece), piece.offset);
+    for (const run of isRead ? [] : batch.runs) copyInto(batch.memory, read(run), run.at);
+    return new BatchWorker(job).process(batch, true, false);
   }
 
   #decode(memory: Uint8Array, { blocks, length, check }: FrameSummary): Buffer | null {
-    const [frame, output] = [memory.subarray(0, length), scratchOf(blocks)];
+    const [frame, output] = [memory.subarray(0, length), scratchOf(blocks * BLOCK)];
     if (checkOf(frame) !== check) return null;
     try {
       (this.#decompressor ??= new FrameDecompressor(this.done)).decompress(frame, output);
@@ -85,16 +113,15 @@ export class PackWorker {
   }
 }
 
-function scratchOf(blocks: number): Buffer {
-  return (scratch ??= Buffer.allocUnsafeSlow(FRAME_BLOCKS * BLOCK)).subarray(0, blocks * BLOCK);
+function scratchOf(length: number): Buffer {
+  return (scratch ??= Buffer.allocUnsafeSlow(MAX_FRAME_BYTES)).subarray(0, length);
 }
 
-function deliver(
-  { job, batch, loose }: Delivery,
-  isRead: boolean,
-  read: (piece: Piece) => Buffer,
-): Promise<BatchResult<Placed>> {
-  for (const piece of loose) writeFully(job.output.fd, read(piece), piece.offset);
-  for (const run of isRead ? [] : batch.runs) copyInto(batch.memory, read(run), run.at);
-  return new BatchWorker(job).process(batch, true, false);
+/** Into the scratch buffer, with zeros for what lies past the file's end. */
+function readPadded(fd: number, offset: number, length: number): Buffer {
+  const bytes = scratchOf(length);
+  let filled = 0;
+  for (let read = 1; read > 0 && filled < length; filled += read)
+    read = readSync(fd, bytes, filled, length - filled, offset + filled);
+  return bytes.fill(0, filled);
 }

@@ -6,8 +6,6 @@ import { PackWorker } from "./worker.js";
 /** Enough to keep each thread busy while the caller prepares the next, and few enough for the bound on memory. */
 export const FRAMES_IN_FLIGHT: number = Math.min(THREADS + 2, 5);
 
-const THOROUGH_THREADS = 2;
-
 /** None is ever dropped: shared memory is freed only once every thread has collected its garbage. */
 const spare: Uint8Array[] = [];
 
@@ -33,16 +31,15 @@ export class PackWorkers {
     return idlestOf(this.#actors);
   }
 
-  /** A level's tables stay with each thread that has used it, and a high level's take 18 MiB. */
-  compressorFor(level: number | null): Actor<PackWorker> {
-    return idlestOf(level === null ? this.#actors : this.#actors.slice(0, THOROUGH_THREADS));
-  }
-
   /** Lends `work` a copy of a frame in shared memory. */
   withFrame<Result>(frame: Uint8Array, work: (memory: Uint8Array) => Promise<Result>): Promise<Result> {
     const memory = borrowFrameMemory();
     copyInto(memory, frame);
     return work(memory).finally(() => returnFrameMemory(memory));
+  }
+
+  async flush(): Promise<void> {
+    await Promise.all(this.#actors.map((actor) => actor.call("flush")));
   }
 
   /** Once this resolves, none touches a file or a buffer again. */

@@ -16,6 +16,7 @@ import {
   MAX_HEAD_BYTES,
   MAX_PACK_BLOCKS,
 } from "./format.js";
+import type { Effort } from "./worker.js";
 import { borrowFrameMemory, FRAMES_IN_FLIGHT, type PackWorkers, returnFrameMemory } from "./workers.js";
 
 /** A pack is closed once its frames reach this size. */
@@ -25,14 +26,11 @@ const HEAD_ROOM = MAX_HEAD_BYTES + MAX_PACK_BLOCKS * HASH_BYTES;
 /** Beside the one that is being filled. */
 const UPLOADS = { folder: 2, s3: 3, registry: 3 };
 
-/** For when there is little to compress. It saves a fifth of the bytes, and higher levels save little more. */
-export const THOROUGH_LEVEL = 9;
-
 export interface PackSettings {
   /** In hex. */
   readonly blockKey: string;
-  /** Asked for each frame. Null is the level that `save` uses. */
-  readonly level: () => number | null;
+  /** Asked for each frame. */
+  readonly effort: () => Effort;
   /** Hears of each pack in order, before it is uploaded. */
   readonly onPack: (pack: Pack) => void;
 }
@@ -97,8 +95,7 @@ export class PackWriter {
     if (!this.#open) return;
     const { memory, hashes, blocks } = this.#open;
     this.#open = null;
-    const level = this.settings.level();
-    const compressed = this.workers.compressorFor(level).call("compress", memory, blocks, level);
+    const compressed = this.workers.idlest.call("compress", memory, blocks, this.settings.effort());
     await this.#append(memory, compressed, hashes.subarray(0, blocks * HASH_BYTES));
   }
 

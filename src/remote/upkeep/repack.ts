@@ -11,7 +11,7 @@ import { keyOfBlob, listBlobs } from "../objects.js";
 import { checkOf } from "../packs/format.js";
 import { PackReader } from "../packs/reader.js";
 import { PackWorkers } from "../packs/workers.js";
-import { PackWriter, THOROUGH_LEVEL } from "../packs/writer.js";
+import { PackWriter } from "../packs/writer.js";
 import { inParallel } from "../parallel.js";
 import { type FileMap, lastAtOrBelow, type Locator, type Pack, PackList, type Stretch, Usage } from "../places.js";
 import { blobsOf, type PackedRecord, readRecord, recordOfFields } from "../record.js";
@@ -94,7 +94,7 @@ export class Repacker {
     const [reader, workers] = [new PackReader(storage), new PackWorkers(total * BLOCK, this.options.signal)];
     const writer = new PackWriter(storage, workers, {
       blockKey,
-      level: () => (total <= THOROUGH_BLOCKS ? THOROUGH_LEVEL : null),
+      effort: () => (total <= THOROUGH_BLOCKS ? "thorough" : "quick"),
       onPack: (pack) => (fresh.append(pack), claim.hold(pack), this.#settled.add(pack.digest)),
     });
     const [moved, inTurn] = [new Map<string, Moved>(), pLimit(1)];

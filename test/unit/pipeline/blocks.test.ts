@@ -5,7 +5,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { withSources } from "../../../src/disk/source-file.js";
 import { bytesOfHashes, hashesFrom, newBlockKey } from "../../../src/pipeline/blocks/hash.js";
-import { matchBlocks } from "../../../src/pipeline/blocks/match.js";
+import { findBlocks } from "../../../src/pipeline/blocks/match.js";
 import { hashBlocks } from "../../../src/pipeline/blocks/pass.js";
 import { decodeRuns, encodeRuns, Runs } from "../../../src/pipeline/blocks/runs.js";
 import { BlockTable } from "../../../src/pipeline/blocks/table.js";
@@ -45,19 +45,16 @@ test("a table that has grown finds each hash at its first place, or where it is 
   expect(table.hashesAt(16_000, 20_000)).toEqual(hashes.subarray(48_000, 108_000));
 });
 
-test("runs and new blocks give a disk back, and no block is new twice", () => {
+test("runs give back each block of a disk that a table has, and no other", () => {
   const ids = fc.array(fc.nat(12), { maxLength: 40 });
   const property = fc.property(ids, ids, (known, disk) => {
     const [table, runs] = [new BlockTable(), new Runs()];
     table.add(hashesOf(known));
-    const data = [{ offset: 4096, length: disk.length * 4096, at: 0 }];
-    const added = matchBlocks(table, { data, hashes: hashesOf(disk) }, runs).flatMap(({ at, length }) =>
-      disk.slice(at / 4096, (at + length) / 4096),
-    );
-    expect(added).toEqual([...new Set(disk)].filter((id) => !known.includes(id)));
-    const stored = [...known, ...added];
-    const decoded = decodeRuns(encodeRuns(runs), { blocks: disk.length + 1, places: stored.length });
-    expect([...decoded].flatMap(({ place, count }) => stored.slice(place, place + count))).toEqual(disk);
+    findBlocks(table, { data: [{ offset: 4096, length: disk.length * 4096 }], hashes: hashesOf(disk) }, runs);
+    const found = disk.map(() => null);
+    for (const { block, count, place } of decodeRuns(encodeRuns(runs), { blocks: 41, places: known.length }))
+      found.splice(block - 1, count, ...known.slice(place, place + count));
+    expect(found).toEqual(disk.map((id) => (known.includes(id) ? id : null)));
   });
   fc.assert(property, SEEDED);
 });
@@ -65,7 +62,7 @@ test("runs and new blocks give a disk back, and no block is new twice", () => {
 test("a run goes on through a block that is also elsewhere", () => {
   const [table, runs] = [new BlockTable(), new Runs()];
   table.add(hashesOf([7, 1, 2, 7, 3]));
-  matchBlocks(table, { data: [{ offset: 0, length: 3 * 4096 }], hashes: hashesOf([2, 7, 3]) }, runs);
+  findBlocks(table, { data: [{ offset: 0, length: 3 * 4096 }], hashes: hashesOf([2, 7, 3]) }, runs);
   expect([...runs]).toEqual([{ block: 0, count: 3, place: 2 }]);
 });
 

@@ -48,6 +48,7 @@ test("blocks that arrive in any order and grouping make the file, and its root",
     const root = await withOutput(path, outline, async (file) => {
       const assembly = new Assembly(outline, file, true, () => {});
       await Promise.all(deliveries.map((moves) => assembly.add(moves, (delivery) => worker.copy(fd, delivery))));
+      worker.flush();
       return assembly.root(path, {});
     });
     expect(readFileSync(path).equals(Buffer.concat(parts, size))).toBe(true);

@@ -4,8 +4,10 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { sha256Of } from "../../../src/artifact/digest.js";
 import { hashesFrom } from "../../../src/pipeline/blocks/hash.js";
+import { Runs } from "../../../src/pipeline/blocks/runs.js";
 import { BlockIndex } from "../../../src/remote/block-index/block-index.js";
 import { encodeHead, parseHead } from "../../../src/remote/packs/format.js";
+import { PackList, Usage } from "../../../src/remote/places.js";
 import { push } from "../../../src/sdk/index.js";
 import { makeSnapshot, noise } from "../../support/disks.js";
 import { tempDir } from "../../support/home.js";
@@ -55,7 +57,7 @@ test("the index finds each block of a usable pack, stays in few files, and forge
       () => true,
       () => false,
     );
-    for (let block = 0; block < pack.blocks; block++) index.add(hashes, block);
+    index.place(hashes, 0, new Runs());
     index.addPack(pack);
     await index.save();
     index.close();
@@ -92,4 +94,56 @@ test("the index finds each block of a usable pack, stays in few files, and forge
     )
   ).close();
   expect(filesUnder(folder).reduce((sum, file) => sum + statSync(join(folder, file)).size, 0)).toBeLessThan(200_000);
+});
+
+test("the places of a disk's blocks give it back, from usable packs or as new, and no block is new twice", async () => {
+  const all = hashesFrom(noise(12 * 900));
+  const hashesOf = (ids: number[]) => Uint32Array.from(ids.flatMap((id) => [...all.subarray(3 * id, 3 * id + 3)]));
+  // Long enough to pass the end of a pack, and of a page of the index.
+  const stretches = fc.array(fc.tuple(fc.nat(500), fc.constantFrom(1, 1, 2, 9, 400)), {
+    maxLength: 300,
+    size: "medium",
+  });
+  const packs = [0, 1, 2].map((index) => ({ digest: sha256Of(String(index)), size: 1, blocks: 270 }));
+  const folder = tempDir();
+  const open = (barred?: number) =>
+    BlockIndex.open(
+      folder,
+      KEY,
+      ({ digest }) => digest !== packs[barred]?.digest,
+      () => false,
+    );
+  const stored = Array.from({ length: 810 }, (_, id) => id);
+  const first = await open();
+  first.place(hashesOf(stored), 0, new Runs());
+  for (const pack of packs) first.addPack(pack);
+  await first.save();
+  first.close();
+
+  const property = fc.asyncProperty(stretches, fc.nat(3), async (list, barred) => {
+    const disk = list.flatMap(([from, count]) => Array.from({ length: count }, (_, index) => from + index));
+    const [index, runs] = [await open(barred), new Runs()];
+    const added = index
+      .place(hashesOf(disk), 0, runs)
+      .flatMap(({ offset, length }) => disk.slice(offset, offset + length));
+    index.close();
+    expect(added).toEqual([...new Set(disk)].filter((id) => id >= 810 || Math.floor(id / 270) === barred));
+    const places = [...stored, ...added];
+    expect([...runs].flatMap(({ place, count }) => places.slice(place, place + count))).toEqual(disk);
+  });
+  await fc.assert(property, { seed: 1, numRuns: 50 });
+});
+
+test("usage counts each block of a pack once, however its runs overlap", () => {
+  const pack = { digest: sha256Of(""), size: 700, blocks: 70 };
+  const property = fc.property(fc.array(fc.tuple(fc.nat(39), fc.integer({ min: 1, max: 31 }))), (list) => {
+    const [runs, usage] = [new Runs(), new Usage()];
+    list.forEach(([first, count], index) => runs.append(100 * index, count, first));
+    const blocksIn = (ranges) =>
+      [...ranges].flatMap(([first, count]) => Array.from({ length: count }, (_, at) => first + at));
+    const used = [...new Set(blocksIn(list))].toSorted((a, b) => a - b);
+    expect(usage.add([{ runs, places: new PackList([pack]) }])).toBe(10 * used.length);
+    expect([usage.countIn(pack), blocksIn(usage.runsIn(pack, 0, 70))]).toEqual([used.length, used]);
+  });
+  fc.assert(property, { seed: 1 });
 });

@@ -19,6 +19,19 @@ export interface ImageTerms {
   readonly allowUnrecorded: boolean;
 }
 
+/** The step that installs it, under the store's lock, or else what the user should know of it. */
+interface Fetched {
+  readonly steps: Array<() => Promise<string>>;
+  readonly notes: string[];
+}
+
+type ImageFetch = (options: OperationOptions) => Promise<Fetched>;
+
+/** A plan that downloads nothing. */
+export function noting(...notes: string[]): ImageFetch {
+  return async () => ({ steps: [], notes });
+}
+
 /** The caller discards it in any case. */
 export class ImagePull {
   readonly #intake: ImageIntake;
@@ -33,24 +46,17 @@ export class ImagePull {
     this.#intake = new ImageIntake(home, options);
   }
 
-  /** Gives the step that installs it, under the store's lock, or else what the user should know of it. */
-  async fetch(record: RemoteRecord, id: ImageId): Promise<{ steps: Array<() => Promise<string>>; notes: string[] }> {
+  /** Decides what to do, and refuses what has to be refused, before anything is downloaded. */
+  async plan(record: RemoteRecord, id: ImageId): Promise<ImageFetch> {
     const health = new ImageHealth(this.home);
     const fault = await health.fault(id, this.options);
     const isNeeded = fault?.kind === "missing" || fault?.kind === "damaged";
     const holder = isNeeded ? await this.fetcher.findImage(record, id.manifestDigest) : null;
     if (holder) {
       if (this.terms.pinned === null) checkCovered([`the layers of image ${id.ref}`], this.terms);
-      if (holder === record || !("layout" in holder)) return { steps: [await this.#stage(holder, id)], notes: [] };
-      // It comes with another snapshot, which may be repacked or removed meanwhile.
-      const { remote } = this;
-      const step = await withStandingRecord({ storage: remote.storage, noting: remote }, holder, async (other) =>
-        other.layout === 2 && other.image ? this.#stage(other, id) : null,
-      ).catch((error: unknown) => (error instanceof SnapshotNotFoundError ? null : Promise.reject(error)));
-      return step ? { steps: [step], notes: [] } : this.fetch(record, id);
+      return (options) => this.#fetch(holder, record, id, options);
     }
 
-    const noting = (...notes: string[]): { steps: []; notes: string[] } => ({ steps: [], notes });
     const cached = health.find(id);
     if (!cached) return noting(`its image ${id.ref} is neither here nor on the remote: get it before booting`);
     if (fault && !hasSoundFiles(fault)) return noting(`${fault.problem}. ${fault.hint}`);
@@ -64,8 +70,20 @@ export class ImagePull {
     return this.#intake.discard();
   }
 
-  async #stage(holder: ImageHolder, { ref }: ImageId): Promise<() => Promise<string>> {
-    const { image, files, content } = await this.fetcher.image(holder, (file) => this.#intake.destination(file));
+  async #fetch(holder: ImageHolder, record: RemoteRecord, id: ImageId, options: OperationOptions): Promise<Fetched> {
+    if (holder === record || !("layout" in holder))
+      return { steps: [await this.#stage(holder, id, options)], notes: [] };
+    // It comes with another snapshot, which may be repacked or removed meanwhile.
+    const { remote } = this;
+    const step = await withStandingRecord({ storage: remote.storage, noting: remote }, holder, async (other) =>
+      other.layout === 2 && other.image ? this.#stage(other, id, options) : null,
+    ).catch((error: unknown) => (error instanceof SnapshotNotFoundError ? null : Promise.reject(error)));
+    return step ? { steps: [step], notes: [] } : (await this.plan(record, id))(options);
+  }
+
+  async #stage(holder: ImageHolder, { ref }: ImageId, options: OperationOptions): Promise<() => Promise<string>> {
+    const destination = (file: string): Promise<string | null> => this.#intake.destination(file);
+    const { image, files, content } = await this.fetcher.image(holder, destination, options);
     if (content !== (this.terms.pinned ?? content))
       throw new SnapshotIntegrityError(`The image ${ref} is not as it was pushed`, RESEND_HINT);
     return this.#intake.plan({ ...image, ref }, files);

@@ -16,10 +16,11 @@ import type { PullOptions } from "../../../remote/types.js";
 import { generationFor, occupantAt } from "../../../store/destination.js";
 import { Placement } from "../../../store/placement.js";
 import { alreadyExists, withStoreLock } from "../../../store/publish.js";
+import { sideBySide } from "../../../together.js";
 import type { SnapshotRecord } from "../../backend.js";
 import { recordOf } from "../../record.js";
 import { hasRoots, pathsOf, seedsFor } from "./at-hand.js";
-import { ImagePull } from "./image.js";
+import { ImagePull, noting } from "./image.js";
 
 export interface PullNames {
   /** The name on the remote, which an archive digest pins. */
@@ -49,7 +50,8 @@ export class SnapshotPull {
       const catalog = await loadCatalog(home, "read");
       const copy = this.#copiesIn(catalog).find((each) => names.asked === null || ownNameOf(each) === names.asked);
       if (copy?.descriptor && !options.setHead && (await hasRoots(copy, rootsOf(this.record), options))) {
-        const { steps = [], notes = [] } = (await image?.fetch(this.record, copy.descriptor.image)) ?? {};
+        const fetchImage = (await image?.plan(this.record, copy.descriptor.image)) ?? noting();
+        const { steps, notes } = await fetchImage(options);
         for (const install of steps) notes.push(await withStoreLock(home, options.signal, install));
         return { ...recordOf(copy), notes: [...notes, `${titleOf(copy)} was here already`] };
       }
@@ -75,7 +77,7 @@ export class SnapshotPull {
       if (pin === "snapshot") checkCovered(uncoveredIn(descriptor), options);
       if (pin === "snapshot" && !options.allowUnrecorded) placement.distrustNames();
 
-      const { steps: images = [], notes = [] } = (await image?.fetch(record, descriptor.image)) ?? {};
+      const fetchImage = (await image?.plan(record, descriptor.image)) ?? noting();
       const atHand: AtHand = {
         seeds: seedsFor(descriptor, catalog),
         borrow: (file) => placement.borrow(descriptor, file),
@@ -85,7 +87,11 @@ export class SnapshotPull {
           return null;
         },
       };
-      const files = await fetcher.files(record, descriptor, staging, atHand);
+      const [files, { steps: images, notes }] = await sideBySide(
+        options,
+        (own) => fetcher.files(record, descriptor, staging, own, atHand),
+        fetchImage,
+      );
       const proven = filesOf(descriptor).every(({ integrity }) => integrity);
       const placed = await placement.place({ snapshots: [{ name, descriptor, files, proven }], images });
       return { ...recordOf(placed.head), notes: [...notes, ...placed.notes] };

@@ -11,7 +11,7 @@ import type { Home } from "../../../msb/home.js";
 import { replaceFile } from "../../../os/staging.js";
 import type { OperationOptions } from "../../../progress.js";
 import { unlessDamaged } from "../../../remote/errors.js";
-import { type ImageMap, readMap } from "../../../remote/map.js";
+import { type ImageMap, readImageMap } from "../../../remote/map.js";
 import { type PackedRecord, readRecord } from "../../../remote/record.js";
 import type { Remote } from "../../../remote/remote.js";
 import type { Sender } from "../../../remote/sender.js";
@@ -50,7 +50,7 @@ export class ImagePush {
     const record = /^sha256:[0-9a-f]{64}$/.test(digest) ? await unlessDamaged(readRecord(storage, digest)) : null;
     if (!record?.image || record.block_key !== blockKey) return null;
     if ((await this.contentHere(record.image.content)) !== record.image.content) return null;
-    const map = (await unlessDamaged(readMap(storage, record)))?.image;
+    const map = await unlessDamaged(readImageMap(storage, record));
     return map ? { fields: record.image, map } : null;
   }
 

@@ -37,7 +37,12 @@ export function pushEach(
     for (const target of targets) snapshots.push({ ...(await resolveSound(home, target)) });
 
     let key: Promise<string> | undefined;
-    const shared = { home, remote, stock: new Stock(remote), blockKey: () => (key ??= settleBlockKey(remote.storage)) };
+    const shared = {
+      home,
+      remote,
+      stock: new Stock(remote, options.signal),
+      blockKey: () => (key ??= settleBlockKey(remote.storage)),
+    };
     const attempts = await attemptEach(
       new Lineage(snapshots, ({ descriptor }) => descriptor).parentsFirst(),
       (snapshot) =>

@@ -14,7 +14,7 @@ import type { RemoteRecord } from "../../../remote/look-up.js";
 import { encodeMap, readMap, type SnapshotMap } from "../../../remote/map.js";
 import { readName, writeName } from "../../../remote/names.js";
 import { keyOf } from "../../../remote/objects.js";
-import { type FileMap, Usage } from "../../../remote/places.js";
+import type { FileMap } from "../../../remote/places.js";
 import { pushDigestOf, rootsOf } from "../../../remote/push-digest.js";
 import { blobsOf, type PackedRecord, readRecord, recordOfFields } from "../../../remote/record.js";
 import type { Remote } from "../../../remote/remote.js";
@@ -151,11 +151,9 @@ export class SnapshotPush {
     const { maps, roots } = keeps ? { maps: heldMap.files, roots: rootsOf(held) } : await this.#packFiles(sender);
 
     this.sources.checkUnchanged();
-    await sender.flush();
-    if (!(await stock.bears([...maps, ...(image?.map.files ?? [])]))) return null;
-    if (!keeps)
-      this.#sent = new Usage(maps).packs.every((pack) => this.#blobsSent.has(pack.digest)) ? "whole" : "delta";
-    const { bytes, fields } = encodeMap({ files: maps, image: image?.map ?? null });
+    if (!(await sender.flush([...maps, ...(image?.map.files ?? [])]))) return null;
+    const { bytes, fields, ownPacks } = encodeMap({ files: maps, image: image?.map ?? null });
+    if (!keeps) this.#sent = ownPacks.every((pack) => this.#blobsSent.has(pack.digest)) ? "whole" : "delta";
     await sender.finish(fields.map, bytes);
     return recordOfFields({
       ...fields,

@@ -159,14 +159,19 @@ class RemoteCheck {
       await fetcher.mapOf(record);
     }
     const descriptor = await fetcher.descriptorOf(record);
-    await withStaging(this.home.state, (staging) => fetcher.files(record, descriptor, staging));
+    await withStaging(this.home.state, (staging) => fetcher.files(record, descriptor, staging, this.options));
     const holder =
       record.layout === 1
         ? await readArchivedImage(this.remote.storage, descriptor.image.manifestDigest)
         : record.image && record;
     const content = await withStaging(this.home.state, async (staging) => {
       const fetched =
-        holder && (await fetcher.image(holder, async (file) => (file.endsWith(".vmdk") ? null : staging.newPath())));
+        holder &&
+        (await fetcher.image(
+          holder,
+          async (file) => (file.endsWith(".vmdk") ? null : staging.newPath()),
+          this.options,
+        ));
       for (const file of fetched?.image.objects ?? [])
         if (fetched) checkForm(fetched.image, file, outlineOf(fetched.files.get(file)?.file as string));
       return fetched?.content ?? null;
