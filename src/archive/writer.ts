@@ -7,6 +7,7 @@ import { type Disk, overlay, piecesOf, restrict } from "../disk/disk.js";
 import { appendExtent, endOf, type Extent, subtract } from "../disk/extents.js";
 import { type Batch, bytesOf } from "../pipeline/batch.js";
 import type { Pass } from "../pipeline/pass.js";
+import { SHALLOW } from "../pipeline/stages.js";
 import { Actor, firstLaneFor, lanesFor } from "../pool/threads.js";
 import type { OperationOptions } from "../progress.js";
 import { archiveDigestOf } from "./archive-digest.js";
@@ -19,7 +20,7 @@ import { transportDigestOf, TransportWorker } from "./transport.js";
 import { WriteWorker } from "./write-worker.js";
 
 /** They are zstd's own. More would pass the bound on memory where the data does not compress. */
-const MOST_ZSTD_THREADS = 6;
+const MOST_ZSTD_THREADS = { file: 6, stream: 4 };
 
 export interface WriterOptions extends OperationOptions {
   /** A zstd level, null for the tuned default, or "none" for a plain tar. */
@@ -56,7 +57,7 @@ export class ArchiveWriter {
     private readonly sink: Sink,
     private readonly options: WriterOptions,
   ) {
-    const { level, mostThreads = MOST_ZSTD_THREADS, bytes, signal } = options;
+    const { level, mostThreads = MOST_ZSTD_THREADS[sink.fd === null ? "stream" : "file"], bytes, signal } = options;
     const threads = bytes < LARGE_BYTES ? 0 : Math.min(availableParallelism(), mostThreads);
     const compression = level === "none" ? null : { level, threads };
     // Large files take turns, so one set of zstd's threads and buffers serves them all.
@@ -107,7 +108,12 @@ export class ArchiveWriter {
         (batch: Batch) => whenReady(async () => this.#send(await this.#worker.call("append", batch))),
       ];
       const algorithm = kind === "image-object" ? "sha256" : null;
-      const { root, sha } = await passWithSha(stored, { ...pass, before: [zeroHoles], after }, algorithm, this.options);
+      const { root, sha } = await passWithSha(
+        stored,
+        { ...pass, before: [zeroHoles], after, depth: SHALLOW },
+        algorithm,
+        this.options,
+      );
       const hashes = {
         integrity: sha ? ({ algorithm: "sha256", digest: sha } as const) : integrity,
         transport: await transport.call("digest"),

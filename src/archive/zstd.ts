@@ -44,7 +44,12 @@ export class Encoder {
   }
 
   write(bytes: Uint8Array): void {
-    for (let rest = bytes; rest.length > 0;) rest = rest.subarray(this.#step(rest, false).consumed);
+    for (let rest = bytes; rest.length > 0;) {
+      let step = this.#step(rest, false);
+      rest = rest.subarray(step.consumed);
+      // Or input would be taken faster than output is given, and finished jobs would pile up.
+      while (step.produced === this.#output.length) step = this.#step(NOTHING, false);
+    }
   }
 
   end(): void {

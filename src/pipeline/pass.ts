@@ -5,7 +5,7 @@ import { DirectReader } from "./direct.js";
 import { blocksOf, type Disk, restrict } from "../disk/disk.js";
 import { appendAll, type Extent, totalLength } from "../disk/extents.js";
 import { type OutputFile, withOutput } from "./output-file.js";
-import { effortOf, runPipeline, runPipelineOfPlans, SHALLOW, type Stage } from "./stages.js";
+import { effortOf, runPipeline, runPipelineOfPlans, type Stage } from "./stages.js";
 import { Actor, idlestOf, lanesFor } from "../pool/threads.js";
 import { meter, type OperationOptions } from "../progress.js";
 import { type BatchResult, BatchWorker } from "./batch-worker.js";
@@ -37,6 +37,8 @@ export interface Pass {
   readonly onData?: (data: readonly Extent[], batch: BatchPlan) => void;
   /** Stages that take the finished batches. */
   readonly after?: readonly Stage[];
+  /** How many batches may be in flight, if fewer than usual. */
+  readonly depth?: number;
 }
 
 export interface PassResult {
@@ -93,11 +95,7 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
   try {
     advance(0);
     if (reader || copy || pass.compareWith || pass.blocks?.withBytes || pass.before || pass.after)
-      await runPipeline(
-        disk.pieces,
-        [...(pass.before ?? []), process, collect, ...(pass.after ?? [])],
-        pass.blocks?.withBytes ? SHALLOW : undefined,
-      );
+      await runPipeline(disk.pieces, [...(pass.before ?? []), process, collect, ...(pass.after ?? [])], pass.depth);
     else await runPipelineOfPlans(disk.pieces, [scan, collect]);
     return { root: pass.hash ? fold.root(disk.size) : null, different };
   } finally {

@@ -3,6 +3,7 @@ import type { Extent } from "../../disk/extents.js";
 import type { OperationOptions } from "../../progress.js";
 import type { Batch, Placed } from "../batch.js";
 import { passOver } from "../pass.js";
+import { SHALLOW } from "../stages.js";
 import type { Hashes } from "./hash.js";
 
 /** The blocks of one batch that are not all zeros, and a hash for each. */
@@ -27,6 +28,7 @@ export async function hashBlocks(disk: Disk, pass: BlockPass, options: Operation
   const { phase, key, withBytes } = pass;
   const take = (data: readonly Extent[], hashes: Hashes, batch: Partial<Batch>): unknown =>
     pass.take({ data, hashes, memory: withBytes ? batch.memory : null } as HeldBlocks);
-  const { root } = await passOver(disk, { phase, hash: true, blocks: { key, withBytes, take } }, options);
+  const depth = withBytes ? SHALLOW : undefined;
+  const { root } = await passOver(disk, { phase, hash: true, blocks: { key, withBytes, take }, depth }, options);
   return root as string;
 }

@@ -165,6 +165,7 @@ it("stays within the bound on a machine with many cores", async () => {
   onTestFinished(() => void vi.unstubAllEnvs());
   expect((await bounded("push", "large", remote)).status).toBe(0);
   expect((await bounded("save", "large", archive)).status).toBe(0);
+  expect((await bounded("save", "large", "/dev/null")).status).toBe(0);
   for (const args of [
     ["load", archive],
     ["pull", remote, "large"],
