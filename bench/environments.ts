@@ -58,28 +58,25 @@ const debian: Install = (root, build) => {
   for (const file of readdirSync(downloads).toSorted()) run("dpkg-deb", ["-x", join(downloads, file), root]);
 };
 
-const CONDA_STEADY = words("python=3.12 numpy scipy pandas matplotlib-base");
-const CONDA_UPDATED = words("requests sqlalchemy pillow");
-
 /** The first build has the release before the newest of each updated package. */
-const conda: Install = (root, build) => {
-  const flags = words("--yes --json --always-copy --override-channels --channel conda-forge");
-  // Files hold the prefix, which is the same in every sandbox.
-  const create = [
-    "create",
-    ...flags,
-    "--prefix",
-    join(root, "opt/env"),
-    "--relocate-prefix",
-    "/opt/env",
-    ...CONDA_STEADY,
-  ];
-  const newest = JSON.parse(run("micromamba", [...create, ...CONDA_UPDATED, "--dry-run"])).actions.LINK;
-  const before = (name: string) => `${name}<${newest.find((each) => each.name === name).version}`;
-  run("micromamba", [...create, ...(build === "first" ? CONDA_UPDATED.map(before) : CONDA_UPDATED)]);
-};
+const fromCondaForge =
+  (steady: string[], updated: string[]): Install =>
+  (root, build) => {
+    const flags = words("--yes --json --always-copy --override-channels --channel conda-forge");
+    // Files hold the prefix, which is the same in every sandbox.
+    const create = ["create", ...flags, "--prefix", join(root, "opt/env"), "--relocate-prefix", "/opt/env", ...steady];
+    const newest = JSON.parse(run("micromamba", [...create, ...updated, "--dry-run"])).actions.LINK;
+    const before = (name: string) => `${name}<${newest.find((each) => each.name === name).version}`;
+    run("micromamba", [...create, ...(build === "first" ? updated.map(before) : updated)]);
+  };
 
-export const ENVIRONMENTS = { npm, debian, conda };
+const conda = fromCondaForge(
+  words("python=3.12 numpy scipy pandas matplotlib-base"),
+  words("requests sqlalchemy pillow"),
+);
+const rust = fromCondaForge(words("rust cmake"), words("ripgrep just jq"));
+
+export const ENVIRONMENTS = { npm, debian, conda, rust };
 export type Kind = keyof typeof ENVIRONMENTS;
 
 export interface Environment {

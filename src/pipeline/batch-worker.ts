@@ -12,6 +12,7 @@ import {
   zeroGaps,
 } from "./batch.js";
 import { type Hashes, hashEachBlock, hashesFrom } from "./blocks/hash.js";
+import { type Memo, MemoUse } from "./blocks/memo.js";
 import type { Piece } from "../disk/disk.js";
 import { appendAll, type Extent } from "../disk/extents.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
@@ -28,6 +29,8 @@ export interface BatchJob {
   readonly domain?: string;
   /** Hash each block with this key. */
   readonly blockKey: Uint8Array | null;
+  /** Keep a memo of the blocks' hashes, and use the earlier one if there is any. */
+  readonly memo?: { readonly earlier: Memo | null };
   readonly output: Output | null;
 }
 
@@ -36,43 +39,45 @@ export interface BatchResult<Data extends Extent = Extent> {
   readonly data: readonly Data[];
   readonly subtrees: readonly Subtree[];
   readonly hashes: Hashes | null;
+  /** For the next memo. */
+  readonly records?: Uint8Array;
 }
 
 /** Reads, hashes and writes a batch while it is in one core's cache. */
 export class BatchWorker {
   static readonly role = "batch";
   #otherMemory: Buffer | undefined;
+  readonly #memo: MemoUse | null;
 
-  constructor(private readonly job: BatchJob) {}
+  constructor(private readonly job: BatchJob) {
+    this.#memo = job.memo && job.blockKey ? new MemoUse(job.blockKey, job.memo.earlier) : null;
+  }
 
   /** For a batch whose bytes nobody else needs: they pass through a buffer that stays in the processor's cache. */
   scan(runs: readonly Piece[]): BatchResult {
     const data: Extent[] = [];
     const fold = new MerkleFold(this.job.domain);
-    const { blockKey } = this.job;
     let hashes = "";
     for (const plan of planBatches(runs, SCAN_LEAVES)) {
       const part = { ...plan, memory: scanMemory };
       const found = this.#examine(part, false);
-      if (this.job.hash) hashLeaves(part, found, fold);
-      if (blockKey) hashes += hashEachBlock(blockKey, scanMemory, found);
+      hashes += this.#hash(part, found, fold);
       appendAll(data, found);
     }
-    return { data, subtrees: fold.subtrees, hashes: blockKey && decoded(hashes) };
+    return this.#result(data, fold, hashes);
   }
 
   /** With `isRead`, the runs that lie in files are in the batch already. */
   async process(batch: Batch, isRead: boolean, isWholeDisk: boolean): Promise<BatchResult<Placed>> {
-    const { hash, blockKey, output } = this.job;
+    const { hash, output } = this.job;
     const data = this.#examine(batch, isRead);
     if (output) writeBatch(output, batch, data);
     // The device can then do its part while this hashes.
     const syncing = output && hash && isWholeDisk && syncData(output.fd);
     const fold = new MerkleFold(this.job.domain);
-    if (hash) hashLeaves(batch, data, fold);
-    const hashes = blockKey && decoded(hashEachBlock(blockKey, batch.memory, data));
+    const result = this.#result(data, fold, this.#hash(batch, data, fold));
     await syncing;
-    return { data, subtrees: fold.subtrees, hashes };
+    return result;
   }
 
   /** The blocks of a processed batch that differ in another disk, whose pieces over the same ranges are `other`. */
@@ -94,18 +99,28 @@ export class BatchWorker {
     zeroGaps(batch);
     return nonZeroBlocks(batch.memory, batch.runs, this.job.size);
   }
+
+  /** Adds the leaves to `fold`, and gives the blocks' hashes in base64, as far as the job asks for either. */
+  #hash(batch: Batch, data: readonly Placed[], fold: MerkleFold): string {
+    const { hash, blockKey } = this.job;
+    const leafHashes = hash ? hashLeaves(batch, data, fold) : [];
+    return blockKey ? hashEachBlock(blockKey, batch.memory, data, this.#memo, leafHashes) : "";
+  }
+
+  #result<Data extends Extent>(data: readonly Data[], { subtrees }: MerkleFold, text: string): BatchResult<Data> {
+    const hashes = this.job.blockKey && hashesFrom(Buffer.from(text, "base64"));
+    return { data, subtrees, hashes, records: this.#memo?.takeRecords() };
+  }
 }
 
-function decoded(hashes: string): Hashes {
-  return hashesFrom(Buffer.from(hashes, "base64"));
-}
-
-function hashLeaves({ memory, leaves }: Batch, data: readonly Placed[], fold: MerkleFold): void {
+function hashLeaves({ memory, leaves }: Batch, data: readonly Placed[], fold: MerkleFold): string[] {
+  const hashes = leaves.map(() => "");
   let index = 0;
   for (const run of data) {
     index = Math.max(index, Math.floor((run.at - HEADROOM) / LEAF_SIZE));
     for (; HEADROOM + index * LEAF_SIZE < run.at + run.length; index++) {
-      fold.addLeaf(leaves[index] as number, memory, HEADROOM + index * LEAF_SIZE);
+      hashes[index] = fold.addLeaf(leaves[index] as number, memory, HEADROOM + index * LEAF_SIZE);
     }
   }
+  return hashes;
 }

@@ -20,7 +20,7 @@ const library = loadPrebuilt("@napi-rs/blake-hash", load);
 export const { Blake3Hasher } = library;
 
 /** In base64. This form costs the least around the hashing itself: one call, and no buffer to collect. */
-export const blake3 = library.blake3UrlSafeBase64 as (input: Uint8Array) => string;
+export const blake3 = library.blake3UrlSafeBase64 as (input: Uint8Array | string) => string;
 
 /**
  * Hashes `prefix` and then the `length` bytes at `at`. BLAKE3 keeps its widest SIMD path only for one contiguous input,

@@ -63,9 +63,11 @@ export class MerkleFold {
     hashesByDomain.set(domain, this.#hashes);
   }
 
-  /** Adds the leaf of this number, whose bytes begin at `at`. Leaves that are skipped are left to a later fold. */
-  addLeaf(leaf: number, memory: Uint8Array, at: number): void {
-    this.#push({ first: leaf, level: 0, hash: this.#hashes.leaf(memory, at) });
+  /** Adds the leaf of this number, whose bytes begin at `at`, and gives its hash. Skipped leaves are left to a later fold. */
+  addLeaf(leaf: number, memory: Uint8Array, at: number): string {
+    const hash = this.#hashes.leaf(memory, at);
+    this.#push({ first: leaf, level: 0, hash });
+    return hash;
   }
 
   /** Leaves that are skipped, and not known, count as zeros. */

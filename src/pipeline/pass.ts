@@ -1,6 +1,7 @@
 // One pass over a disk's data. Create, verify, save and load are all this, with different stages around it.
 import type { Batch, BatchPlan, Placed } from "./batch.js";
 import type { Hashes } from "./blocks/hash.js";
+import type { Memos } from "./blocks/memo.js";
 import { DirectReader } from "./direct.js";
 import { blocksOf, type Disk, restrict } from "../disk/disk.js";
 import { appendAll, type Extent, totalLength } from "../disk/extents.js";
@@ -29,6 +30,7 @@ export interface Pass {
   readonly blocks?: {
     readonly key: Uint8Array;
     readonly withBytes: boolean;
+    readonly memos?: Memos;
     readonly take: (data: readonly Extent[], hashes: Hashes, batch: BatchPlan) => unknown;
   };
   /** Stages that supply the pieces which come from a stream. */
@@ -66,6 +68,7 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
     hash: pass.hash,
     domain: pass.domain,
     blockKey: pass.blocks?.key ?? null,
+    memo: pass.blocks?.memos && { earlier: pass.blocks.memos.earlier },
     output: copy?.output ?? null,
   };
   const workers = lanesFor(effortOf(disk.pieces)).map((lane) => Actor.start(lane, BatchWorker, job, options.signal));
@@ -84,7 +87,8 @@ async function run(disk: Disk, pass: Pass, copy: OutputFile | null, options: Ope
     results.set(batch, { ...result, differing: other && (await worker.call("compare", batch, other)) });
   };
   const collect = (batch: BatchPlan): unknown => {
-    const { data = [], subtrees = [], hashes, differing = [] } = results.get(batch) ?? {};
+    const { data = [], subtrees = [], hashes, records, differing = [] } = results.get(batch) ?? {};
+    if (records) pass.blocks?.memos?.next.add(records);
     for (const subtree of subtrees) fold.add(subtree);
     appendAll(different, differing);
     pass.onData?.(data, batch);

@@ -1,5 +1,6 @@
 // A place is the number of a block in a list of packs, counted through them all.
 import { Runs } from "../pipeline/blocks/runs.js";
+import { lastAtOrBelow } from "../sorted.js";
 import type { Blob } from "./objects.js";
 
 /** For each value of a byte. */
@@ -142,15 +143,4 @@ function setBits(bits: Uint8Array, from: number, to: number): number {
     (bits[byte] as number) |= mask;
   }
   return changed;
-}
-
-/** The index of the last of the ascending `values` that is not above `value`. */
-export function lastAtOrBelow(values: ArrayLike<number>, value: number): number {
-  let [low, high] = [0, values.length];
-  while (high - low > 1) {
-    const middle = (low + high) >>> 1;
-    if ((values[middle] as number) <= value) low = middle;
-    else high = middle;
-  }
-  return low;
 }

@@ -7,12 +7,13 @@ import { Runs } from "../pipeline/blocks/runs.js";
 import { withOutput } from "../pipeline/output-file.js";
 import { lanesFor } from "../pool/threads.js";
 import { meter, type OperationOptions } from "../progress.js";
+import { lastAtOrBelow } from "../sorted.js";
 import { Assembly } from "./assembly.js";
 import type { Frame } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
 import { PackWorkers } from "./packs/workers.js";
 import { Partial } from "./partial.js";
-import { eachStretch, type FileMap, lastAtOrBelow, Usage } from "./places.js";
+import { eachStretch, type FileMap, Usage } from "./places.js";
 import type { Remote } from "./remote.js";
 import { Seeding } from "./seeds.js";
 

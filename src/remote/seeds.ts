@@ -8,13 +8,14 @@ import { Runs } from "../pipeline/blocks/runs.js";
 import { NOWHERE } from "../pipeline/blocks/table.js";
 import { DirectReader } from "../pipeline/direct.js";
 import type { OperationOptions } from "../progress.js";
+import { lastAtOrBelow } from "../sorted.js";
 import type { Assembly } from "./assembly.js";
 import { BlockIndex } from "./block-index/block-index.js";
 import { FRAME_BLOCKS } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
 import type { PackWorkers } from "./packs/workers.js";
 import { inParallel } from "./parallel.js";
-import { type FileMap, lastAtOrBelow, type Pack, PackList } from "./places.js";
+import { type FileMap, type Pack, PackList } from "./places.js";
 import type { Remote } from "./remote.js";
 
 /** So many bytes are searched in about the time that it takes to fetch one. */
@@ -118,7 +119,7 @@ export class Seeding {
     };
     await hashBlocks(
       seed,
-      { phase: "comparing", key: Buffer.from(blockKey, "hex"), withBytes: false, take },
+      { phase: "comparing", key: Buffer.from(blockKey, "hex"), hash: false, withBytes: false, take },
       this.options,
     );
     return true;

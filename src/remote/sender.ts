@@ -10,6 +10,7 @@ import { effortOf } from "../pipeline/stages.js";
 import type { OperationOptions } from "../progress.js";
 import { BlockIndex } from "./block-index/block-index.js";
 import type { Claim } from "./claims.js";
+import { MemoFile } from "./memo-file.js";
 import { type Blob, keyOfBlob } from "./objects.js";
 import { PackReader } from "./packs/reader.js";
 import { PackWorkers } from "./packs/workers.js";
@@ -31,9 +32,16 @@ export interface SenderSettings extends OperationOptions {
   readonly onSent: (blob: Blob) => void;
 }
 
+interface Running {
+  readonly index: BlockIndex;
+  readonly memos: MemoFile;
+  readonly workers: PackWorkers;
+  readonly writer: PackWriter;
+}
+
 /** Starts nothing until there is something to send. The caller closes it in any case. */
 export class Sender {
-  #running: { index: BlockIndex; workers: PackWorkers; writer: PackWriter } | null = null;
+  #running: Running | null = null;
   /** Batches are taken strictly in turn. */
   #turn: Promise<void> = Promise.resolve();
   #newBlocks = 0;
@@ -48,20 +56,20 @@ export class Sender {
 
   /** Reads a disk once. Its map can be used after `flush`. */
   async send(disk: Disk, phase: string): Promise<FileMap & { readonly root: string }> {
-    const { index, writer } = (this.#running ??= await this.#start(disk));
+    const { index, memos, writer } = (this.#running ??= await this.#start(disk));
     const runs = new Runs();
     const take = (blocks: HeldBlocks): Promise<void> =>
       (this.#turn = this.#turn.then(() => this.#take(blocks, runs, index, writer)));
     const key = Buffer.from(this.settings.blockKey, "hex");
-    const root = await hashBlocks(disk, { phase, key, withBytes: true, take }, this.settings);
+    const root = await hashBlocks(disk, { phase, key, memos, withBytes: true, take }, this.settings);
     return { root, runs, places: index.places };
   }
 
   /** Sends the last blocks, and meanwhile finds out whether the remote still has the rest of `files`. */
   async flush(files: readonly FileMap[]): Promise<boolean> {
-    const { index, writer } = this.#running ?? {};
+    const { index, memos, writer } = this.#running ?? {};
     const packed = files.map((file) => (file.places === index?.places ? before(index.places.size, file) : file));
-    const [bears] = await allEnded([this.stock.bears(packed), writer?.flush()]);
+    const [bears] = await allEnded([this.stock.bears(packed), writer?.flush(), memos?.save()]);
     return bears;
   }
 
@@ -81,9 +89,10 @@ export class Sender {
     await this.#running?.writer.close();
     await this.#running?.workers.stop();
     this.#running?.index.close();
+    this.#running?.memos.close();
   }
 
-  async #start(disk: Disk): Promise<{ index: BlockIndex; workers: PackWorkers; writer: PackWriter }> {
+  async #start(disk: Disk): Promise<Running> {
     const { remote, stock, claim } = this;
     const { blockKey, resend, signal } = this.settings;
     const mayUse = (pack: Pack): boolean => {
@@ -106,7 +115,7 @@ export class Sender {
       effort: () => (isLittleNew() ? "thorough" : "quick"),
       onPack: (pack) => (this.#noteSent(pack), index.addPack(pack)),
     });
-    return { index, workers, writer };
+    return { index, memos: new MemoFile(remote.cache), workers, writer };
   }
 
   async #take({ data, hashes, memory }: HeldBlocks, runs: Runs, index: BlockIndex, writer: PackWriter): Promise<void> {

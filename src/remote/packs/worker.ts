@@ -20,14 +20,17 @@ export interface Delivery {
   readonly loose: readonly Piece[];
 }
 
-const EFFORTS = {
-  /** As `save` does it. The larger table wins back some of what frames lose by standing alone. */
-  quick: { ...TUNED, hashLog: 18 },
+const SEARCHES = {
+  quick: TUNED,
+  /** Where data compresses well, the hashes of its blocks weigh more. This wins that back, and is hardly slower there. */
+  double: { compressionLevel: 3, windowLog: 22, hashLog: 16 },
   /** For when there is little to compress. Within 1% of level 9's size, in little more than half of its time. */
   thorough: { compressionLevel: 9, strategy: LAZY, hashLog: 19, searchLog: 3, minMatch: 4 },
 };
 
-export type Effort = keyof typeof EFFORTS;
+const COMPRESSES_WELL = 5;
+
+export type Effort = "quick" | "thorough";
 
 /** One for each thread: every method is done with it before it first waits. */
 let scratch: Buffer | undefined;
@@ -35,7 +38,8 @@ let scratch: Buffer | undefined;
 export class PackWorker {
   static readonly role = "pack";
   static readonly costs = { compress: 30 };
-  readonly #compressors = new Map<Effort, FrameCompressor>();
+  readonly #compressors = new Map<keyof typeof SEARCHES, FrameCompressor>();
+  #lastRatio = COMPRESSES_WELL;
   readonly #smallWrites = new SmallWrites();
   #decompressor: FrameDecompressor | undefined;
 
@@ -46,9 +50,11 @@ export class PackWorker {
 
   /** Replaces the blocks in `memory` with their frame. */
   compress(memory: Uint8Array, blocks: number, effort: Effort): FrameSummary {
-    const compressor = this.#compressors.get(effort) ?? new FrameCompressor(EFFORTS[effort], this.done);
-    this.#compressors.set(effort, compressor);
+    const search = effort === "quick" && this.#lastRatio >= COMPRESSES_WELL ? "double" : effort;
+    const compressor = this.#compressors.get(search) ?? new FrameCompressor(SEARCHES[search], this.done);
+    this.#compressors.set(search, compressor);
     const frame = compressor.compress(memory.subarray(0, blocks * BLOCK));
+    this.#lastRatio = (blocks * BLOCK) / frame.length;
     copyInto(memory, frame);
     return { blocks, length: frame.length, check: checkOf(frame) };
   }

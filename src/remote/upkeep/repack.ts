@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import { BLOCK } from "../../disk/units.js";
 import { HASH_WORDS } from "../../pipeline/blocks/hash.js";
 import { meter, type OperationOptions } from "../../progress.js";
+import { lastAtOrBelow } from "../../sorted.js";
 import { type Claim, readCondemned, withClaim } from "../claims.js";
 import { DamagedBlobError, unlessDamaged } from "../errors.js";
 import { readRecords } from "../holdings.js";
@@ -13,7 +14,7 @@ import { PackReader } from "../packs/reader.js";
 import { PackWorkers } from "../packs/workers.js";
 import { PackWriter } from "../packs/writer.js";
 import { inParallel } from "../parallel.js";
-import { type FileMap, lastAtOrBelow, type Locator, type Pack, PackList, type Stretch, Usage } from "../places.js";
+import { type FileMap, type Locator, type Pack, PackList, type Stretch, Usage } from "../places.js";
 import { blobsOf, type PackedRecord, readRecord, recordOfFields } from "../record.js";
 import type { Remote } from "../remote.js";
 

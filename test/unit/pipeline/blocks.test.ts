@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Blake3Hasher } from "@napi-rs/blake-hash";
+import { blake3 } from "@napi-rs/blake-hash";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { withSources } from "../../../src/disk/source-file.js";
@@ -17,7 +17,7 @@ const SEEDED = { seed: 1 };
 const hashesOf = (ids: number[]) =>
   Uint32Array.from(ids.flatMap((id) => [Math.imul(id, 0x9e3779b1) >>> 7, Math.imul(id, 0x85ebca6b) >>> 5, id]));
 
-test.each([false, true])("each block that is not zeros is hashed after the key (with bytes: %s)", async (withBytes) => {
+test.each([false, true])("each block that is not zeros is hashed under the key (with bytes: %s)", async (withBytes) => {
   const blocks = Array.from({ length: 1500 }, (_, index) => Buffer.alloc(4096, index % 7 === 0 ? 0 : `${index} `));
   blocks.at(-1).fill(0, 100);
   const [path, key, found] = [join(tempDir(), "disk"), newBlockKey(), []];
@@ -30,7 +30,7 @@ test.each([false, true])("each block that is not zeros is hashed after the key (
   });
   const expected = blocks
     .filter((block) => block[0] !== 0)
-    .map((block) => new Blake3Hasher().update(key).update(block).digestBuffer().subarray(0, 12));
+    .map((block) => blake3(Buffer.from(block.map((byte, at) => byte ^ (key[at] ?? 0)))).subarray(0, 12));
   expect(Buffer.concat(found).toString("hex")).toBe(Buffer.concat(expected).toString("hex"));
 });
 

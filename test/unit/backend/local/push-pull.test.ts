@@ -13,7 +13,7 @@ import {
   Snapshot,
   SnapshotIntegrityError,
 } from "../../../../src/sdk/index.js";
-import { anyLayout, diskOf, flipBit, KiB, makeSnapshot, noise, sha256File } from "../../../support/disks.js";
+import { anyLayout, diskOf, flipBit, KiB, makeSnapshot, MiB, noise, sha256File } from "../../../support/disks.js";
 import { useFakeBuilder, shell, writeProfile } from "../../../support/fake-builder.js";
 import { currentHome, fixture, tempDir, useHome } from "../../../support/home.js";
 import { layered } from "../../../support/layered.js";
@@ -86,6 +86,30 @@ test("a push to a folder does not build on rot that nobody has noticed", async (
   await push(tip, remote.url);
   useHome();
   expectSame(await pull(remote.url, "link1"), tip);
+});
+
+test("a large push leaves a memo, and the next is as small and as sound whatever became of that", async () => {
+  const remote = folderRemote();
+  const bytes = noise(17 * MiB);
+  const memo = () => {
+    const cache = join(currentHome(), "msbsnap/remote-cache");
+    return join(
+      cache,
+      filesUnder(cache).find((file) => file.endsWith("memo-v1")),
+    );
+  };
+  const changes = [() => {}, () => {}, () => writeFileSync(memo(), flipped(readFileSync(memo())))];
+  const snapshots = [];
+  for (const [index, change] of changes.entries()) {
+    change();
+    snapshots.push(await makeSnapshot(`s${index}`, { size: 20 * MiB, writes: [{ offset: index * MiB, bytes }] }));
+    const { bytesSent } = await push(snapshots[index], remote.url);
+    if (index > 0) expect(bytesSent).toBeLessThan(KiB);
+  }
+  for (const [index, snapshot] of snapshots.entries()) {
+    useHome();
+    expectSame(await pull(remote.url, `s${index}`), snapshot);
+  }
 });
 
 test("what the home remembers of a remote is never taken for what is there", async () => {
