@@ -1,16 +1,18 @@
 // A remote as one home sees it: its storage, and the folder where the home keeps what it has learnt of it.
 import { existsSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { rm, utimes } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { hexOf, sha256Of } from "../artifact/digest.js";
 import { FileNotFoundError } from "../errors.js";
 import type { Home } from "../msb/home.js";
 import { visibleIn } from "../os/folder.js";
 import { replaceFile } from "../os/staging.js";
+import { statOf } from "../os/stamp.js";
 import { jsonText, keyOf, LAYOUT_KEY, listFolder } from "./objects.js";
 import { withStorage } from "./storage/open.js";
 import type { Storage } from "./storage/storage.js";
 
+const CACHE_KEPT_MS = 90 * 86_400_000;
 const MOUNT_HINT = "Check the path, and that its drive is mounted. To start a new remote there, push with --create.";
 
 /** A home that cannot be written to fails nothing here. */
@@ -43,7 +45,9 @@ export class Remote {
       throw new FileNotFoundError(`The folder ${dirname(location)} does not exist`, MOUNT_HINT);
   }
 
+  /** Also deletes the caches of remotes that have not been used for long. */
   async markUsed(): Promise<void> {
+    await this.#dropAbandonedCaches().catch(() => {});
     if (this.storage.kind === "folder" && !existsSync(this.#usedMark))
       await replaceFile(this.#usedMark, "").catch(() => {});
   }
@@ -68,6 +72,16 @@ export class Remote {
     const key = keyOf("damaged", digest);
     await rm(join(this.cache, key), { force: true }).catch(() => {});
     if (this.storage.kind !== "registry") await this.storage.delete(key).catch(() => {});
+  }
+
+  async #dropAbandonedCaches(): Promise<void> {
+    const now = new Date();
+    if (existsSync(this.cache)) await utimes(this.cache, now, now);
+    for (const path of visibleIn(dirname(this.cache))) {
+      const isAbandoned =
+        /\/[0-9a-f]{64}$/.test(path) && Number(now) - (statOf(path)?.mtimeMs ?? Infinity) > CACHE_KEPT_MS;
+      if (isAbandoned) await rm(path, { recursive: true, force: true });
+    }
   }
 }
 

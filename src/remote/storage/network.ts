@@ -1,7 +1,9 @@
 // What is tried again, and how an answer is read. Every storage behind a network shares this.
 import type { Readable } from "node:stream";
 import retry from "p-retry";
+import { pause } from "../../abort.js";
 import { hasCode } from "../../errors.js";
+import { LONGEST_WAIT_MS } from "../../http.js";
 import { copyInto } from "../../pipeline/batch.js";
 import { FIRST_PAUSE_MS, SILENCE_MS } from "./timeouts.js";
 
@@ -23,12 +25,23 @@ export function withBackoff<Result>(
     ...BACKOFF,
     signal,
     shouldRetry: ({ error, attemptNumber }) =>
-      isPassing(error) ||
-      // Node gives up on each of a host's addresses but the last in under a second, with ETIMEDOUT.
-      hasCode(error, "ECONNRESET", "EPIPE", "EAI_AGAIN", "ETIMEDOUT") ||
-      // More often a wrong address than a server that is starting.
-      (hasCode(error, "ECONNREFUSED") && attemptNumber < 3),
+      isPassing(error)
+        ? waitAsAsked(error, signal)
+        : // Node gives up on each of a host's addresses but the last in under a second, with ETIMEDOUT.
+          hasCode(error, "ECONNRESET", "EPIPE", "EAI_AGAIN", "ETIMEDOUT") ||
+          // More often a wrong address than a server that is starting.
+          (hasCode(error, "ECONNREFUSED") && attemptNumber < 3),
   });
+}
+
+/** False if the server asked for too long a wait. */
+async function waitAsAsked(
+  { waitMs = 0 }: Error & { waitMs?: number },
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
+  if (waitMs > LONGEST_WAIT_MS) return false;
+  await pause(waitMs, signal);
+  return true;
 }
 
 /**

@@ -150,6 +150,7 @@ function hintFor(error: unknown, host: string): string {
   const { status, reason = "", code = "" } = error as Partial<Refusal> & NodeJS.ErrnoException;
   if (status === 401 || status === 403)
     return `Log in with \`docker login ${host}\`, as a user who may use this repository.`;
+  if (status === 429) return "The registry limits how often it may be asked. Try again later.";
   if (reason.endsWith("BLOB_UNKNOWN")) return "The registry may have collected its garbage meanwhile. Push again.";
   if (code === "EPROTO") return "Give it a certificate: plain HTTP is used only for a registry on this machine.";
   if (/CERT|SIGNATURE/.test(code)) return "For a private authority, name its certificate in NODE_EXTRA_CA_CERTS.";

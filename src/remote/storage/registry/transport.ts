@@ -2,6 +2,7 @@
 import { type IncomingMessage, request as plainRequest } from "node:http";
 import { request as tlsRequest } from "node:https";
 import { isIPv4 } from "node:net";
+import { waitAskedBy } from "../../../http.js";
 import { collected, withoutSilence } from "../network.js";
 import { SILENCE_MS } from "../timeouts.js";
 
@@ -23,6 +24,8 @@ export class Refusal extends Error {
     readonly status: number,
     /** The registry's code for it, such as DENIED. */
     readonly reason = "",
+    /** How long the server asked to be left alone. */
+    readonly waitMs = 0,
   ) {
     super(`the server answered ${status}${reason && ` (${reason})`}`);
   }
@@ -68,7 +71,11 @@ export function bodyOf(answer: Answer): Promise<Buffer> {
 /** Keeps only the code: a server's own words can quote a token. */
 export async function refusalOf(answer: Answer): Promise<Refusal> {
   const text = await bodyOf(answer).then(String, () => "");
-  return new Refusal(answer.statusCode, /"code"\s*:\s*"([A-Z_]{1,32})"/.exec(text)?.[1]);
+  return new Refusal(
+    answer.statusCode,
+    /"code"\s*:\s*"([A-Z_]{1,32})"/.exec(text)?.[1],
+    waitAskedBy(answer.headers["retry-after"]),
+  );
 }
 
 async function* withinLimit(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {

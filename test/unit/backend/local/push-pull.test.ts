@@ -1,4 +1,13 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
@@ -110,6 +119,19 @@ test("a large push leaves a memo, and the next is as small and as sound whatever
     useHome();
     expectSame(await pull(remote.url, `s${index}`), snapshot);
   }
+});
+
+test("the cache of a remote goes once that has not been used for long, and not while it is", async () => {
+  const [used, abandoned] = [folderRemote(), folderRemote()];
+  const [base] = await makeChain(1);
+  const caches = join(currentHome(), "msbsnap/remote-cache");
+  await push(base, used.url);
+  const kept = readdirSync(caches);
+  await push(base, abandoned.url);
+  expect(readdirSync(caches)).toHaveLength(2);
+  for (const name of readdirSync(caches)) utimesSync(join(caches, name), 1, 1);
+  await push(base, used.url);
+  expect(readdirSync(caches)).toEqual(kept);
 });
 
 test("what the home remembers of a remote is never taken for what is there", async () => {

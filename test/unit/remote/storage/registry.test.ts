@@ -92,6 +92,18 @@ test("tags are read page by page, through a passing fault", async () => {
   expect(objects.map(({ key }) => key)).toEqual(["names/a.json", "names/b.json"]);
 });
 
+test("a registry that asks for a wait is left alone that long, and not awaited if that is too long", async () => {
+  const times: number[] = [];
+  const waits = ["1", "3600"];
+  const remote = await registry((_, response) => {
+    times.push(performance.now());
+    response.writeHead(429, { "retry-after": waits.shift() ?? "0" }).end();
+  });
+  await expect(using(remote, (storage) => listed(storage, "names/"))).rejects.toThrow(/429/);
+  expect(times).toHaveLength(2);
+  expect(times[1] - times[0]).toBeGreaterThan(990);
+});
+
 test.each([
   '<?last=a>; rel="next"',
   '</v2/team/tags/list?last=a>; type="application/json"; rel="next"',
