@@ -1,6 +1,7 @@
-import { constants, createReadStream, type Stats } from "node:fs";
+import { closeSync, constants, createReadStream, fstatSync, open as openThen, read, type Stats } from "node:fs";
 import { link, open, readdir, rm, stat, unlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { FileNotFoundError, hasCode, InvalidArgumentError, StorageError } from "../../../errors.js";
 import { PRIVATE_FILE, publish, syncFolder } from "../../../os/durable.js";
 import { handOver } from "../../../os/owner.js";
@@ -10,6 +11,9 @@ import { BLOBS, type Content, joined, type Storage, type StoredObject } from "..
 import { fileModeIn, makeSharedFolders } from "./sharing.js";
 
 const STATS_AT_A_TIME = 64;
+
+// Only these two can wait for a drive. In a pull, each answer waits in turn for a frame that this thread is decoding.
+const [openFd, readAt] = [promisify(openThen), promisify(read)];
 
 export class FolderStorage implements Storage {
   readonly kind = "folder";
@@ -35,19 +39,19 @@ export class FolderStorage implements Storage {
   async getRange(key: string, offset: number, length: number, into?: Buffer): Promise<Buffer | null> {
     const path = this.#pathOf(key);
     // Opening a pipe would wait for ever.
-    const file = await unlessAbsent(open(path, constants.O_RDONLY | constants.O_NONBLOCK));
-    if (!file) return null;
+    const fd = await unlessAbsent(openFd(path, constants.O_RDONLY | constants.O_NONBLOCK));
+    if (fd === null) return null;
     try {
-      const stats = await file.stat();
+      const stats = fstatSync(fd);
       if (!stats.isFile()) throw new StorageError(`${path} is not a regular file`, "Move it out of the remote.");
       const size = Math.max(0, Math.min(length, stats.size - offset));
       const bytes = into?.subarray(0, size) ?? Buffer.allocUnsafe(size);
       let filled = 0;
       for (let count = -1; count !== 0 && filled < bytes.length; filled += count)
-        count = (await file.read(bytes, filled, bytes.length - filled, offset + filled)).bytesRead;
+        count = (await readAt(fd, bytes, filled, bytes.length - filled, offset + filled)).bytesRead;
       return bytes.subarray(0, filled);
     } finally {
-      await file.close();
+      closeSync(fd);
     }
   }
 
