@@ -5,7 +5,7 @@ import { endOf, type Extent } from "../disk/extents.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
 
 /** A batch packs whole leaves side by side, and leaves out those with no data. */
-export const LEAVES_PER_BATCH = 64;
+const LEAVES_PER_BATCH = 64;
 export const BATCH_BYTES: number = LEAF_SIZE * LEAVES_PER_BATCH;
 /** Spare bytes before a batch's first leaf. */
 export const HEADROOM: number = BLOCK;

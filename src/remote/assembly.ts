@@ -4,13 +4,14 @@ import { type Disk, type Piece, without } from "../disk/disk.js";
 import { type Extent, roundedOut, unite } from "../disk/extents.js";
 import { withSources } from "../disk/source-file.js";
 import { BLOCK, LEAF_SIZE } from "../disk/units.js";
-import { LEAVES_PER_BATCH, type Placed, planBatches } from "../pipeline/batch.js";
+import { type BatchPlan, type Placed, planBatches } from "../pipeline/batch.js";
 import { withBatchMemory } from "../pipeline/batch-memory.js";
 import type { BatchResult } from "../pipeline/batch-worker.js";
 import type { Subtree } from "../pipeline/merkle.js";
 import type { OutputFile } from "../pipeline/output-file.js";
 import { passOver } from "../pipeline/pass.js";
 import type { OperationOptions } from "../progress.js";
+import { allEnded } from "../together.js";
 import type { Delivery } from "./packs/worker.js";
 
 /** Triples of a first block in the source, a count, and a first block in the file. They ascend in the file. */
@@ -40,19 +41,21 @@ export class Assembly {
     }
   }
 
-  /** Has `deliver` carry out the moves on some thread. */
+  /** Has `deliver` carry out the moves on some thread. Blocks that the file repeats can make it take several calls, in a row. */
   async add(moves: Moves, deliver: (delivery: Delivery) => Promise<BatchResult<Placed>>): Promise<void> {
     const { outline, file, hash } = this;
     const { whole, loose, blocks } = this.#sorted(moves);
-    const [plan = { leaves: [], runs: [] }] = planBatches(whole);
+    const plans = whole.length > 0 ? planBatches(whole) : [{ leaves: [], runs: [] }];
     const job = { size: outline.size, hash, blockKey: null, output: file.output };
-    await withBatchMemory(async (memory) => {
-      const batch = { ...plan, memory };
-      const { data, subtrees } = await deliver({ job, batch, loose });
-      await file.finishBatch(batch, data);
-      this.#subtrees.push(...subtrees);
-      this.#hashed.push(...roundedOut(whole, LEAF_SIZE));
-    });
+    const carryOut = (plan: BatchPlan): Promise<void> =>
+      withBatchMemory(async (memory) => {
+        const batch = { ...plan, memory };
+        const { data, subtrees } = await deliver({ job, batch, loose: loose.splice(0) });
+        await file.finishBatch(batch, data);
+        this.#subtrees.push(...subtrees);
+        this.#hashed.push(...roundedOut(plan.runs, LEAF_SIZE));
+      });
+    await allEnded(Array.from(plans, carryOut));
     this.advance(blocks * BLOCK);
   }
 
@@ -65,12 +68,13 @@ export class Assembly {
     });
   }
 
-  /** Parts the moves into those that complete a leaf, up to a batch of them, and the others. */
+  /** Parts the moves into those that complete a leaf and the others. */
   #sorted(moves: Moves): { whole: Piece[]; loose: Piece[]; blocks: number } {
     const given = new Map<number, number>();
     for (let at = 0; at < moves.length; at += 3) countByLeaf(given, moves[at + 2] as number, moves[at + 1] as number);
-    const complete = [...given.keys()].filter((leaf) => given.get(leaf) === (this.#partial.get(leaf) ?? LEAF_BLOCKS));
-    const leaves = new Set(complete.slice(0, LEAVES_PER_BATCH));
+    const leaves = new Set(
+      [...given.keys()].filter((leaf) => given.get(leaf) === (this.#partial.get(leaf) ?? LEAF_BLOCKS)),
+    );
     const sorted = { whole: [] as Piece[], loose: [] as Piece[], blocks: 0 };
     for (let at = 0; at < moves.length; at += 3) {
       const shift = (moves[at] as number) - (moves[at + 2] as number);

@@ -119,12 +119,15 @@ async function fetchInto(assembly: Assembly, part: FileMap, reader: PackReader, 
   });
   await reader.eachFrame(
     wanted,
-    (pack, frame, bytes) =>
-      assembly.add(moves.get(frame) ?? [], async (delivery) => {
-        const done = await workers.idlest.call("scatter", bytes, frame, delivery);
+    (pack, frame, bytes) => {
+      // One thread takes all of a frame's deliveries, since it still has the blocks from the first.
+      let worker: PackWorkers["idlest"] | undefined;
+      return assembly.add(moves.get(frame) ?? [], async (delivery) => {
+        const done = await (worker ??= workers.idlest).call("scatter", bytes, frame, delivery);
         if (!done) throw reader.damagedFrame(pack, frame);
         return done;
-      }),
+      });
+    },
     FRAMES_PER_RANGE,
   );
 }

@@ -34,6 +34,8 @@ export type Effort = "quick" | "thorough";
 
 /** One for each thread: every method is done with it before it first waits. */
 let scratch: Buffer | undefined;
+/** The frame whose blocks it holds. */
+let decoded: string | null = null;
 
 export class PackWorker {
   static readonly role = "pack";
@@ -107,10 +109,13 @@ export class PackWorker {
   }
 
   #decode(memory: Uint8Array, { blocks, length, check }: FrameSummary): Buffer | null {
-    const [frame, output] = [memory.subarray(0, length), scratchOf(blocks * BLOCK)];
+    const [frame, name] = [memory.subarray(0, length), `${check} ${blocks}`];
     if (checkOf(frame) !== check) return null;
+    const isThere = decoded === name;
+    const output = scratchOf(blocks * BLOCK);
     try {
-      (this.#decompressor ??= new FrameDecompressor(this.done)).decompress(frame, output);
+      if (!isThere) (this.#decompressor ??= new FrameDecompressor(this.done)).decompress(frame, output);
+      decoded = name;
       return output;
     } catch (error) {
       if (error instanceof ZstdError) return null;
@@ -120,6 +125,7 @@ export class PackWorker {
 }
 
 function scratchOf(length: number): Buffer {
+  decoded = null;
   return (scratch ??= Buffer.allocUnsafeSlow(MAX_FRAME_BYTES)).subarray(0, length);
 }
 

@@ -134,6 +134,15 @@ test("the cache of a remote goes once that has not been used for long, and not w
   expect(readdirSync(caches)).toEqual(kept);
 });
 
+test("frames whose blocks a disk repeats many times give that disk", async () => {
+  const remote = folderRemote();
+  const bytes = Buffer.alloc(30 * MiB, noise(5 * MiB + 12 * KiB));
+  const snapshot = await makeSnapshot("copies", { size: 31 * MiB, writes: [{ offset: 8 * KiB, bytes }] });
+  expect((await push(snapshot, remote.url)).bytesSent).toBeLessThan(6 * MiB);
+  useHome();
+  expectSame(await pull(remote.url, "copies"), snapshot);
+});
+
 test("what the home remembers of a remote is never taken for what is there", async () => {
   const remote = folderRemote();
   const [base, middle, tip] = await makeChain(3);
