@@ -1,21 +1,22 @@
 // Whole zstd frames that stand alone, so that any thread can make or decode one.
 import { ZstdContext, ZstdError, type ZstdParameters } from "./libzstd.js";
 
+/** No less than ZSTD_compressBound, so one step ends the frame. */
+export function roomForFrame(bytes: number): number {
+  return bytes + (bytes >>> 8) + 128;
+}
+
 export class FrameCompressor {
   readonly #context: ZstdContext;
-  #output = Buffer.alloc(0);
 
   constructor(parameters: ZstdParameters, done: AbortSignal) {
     this.#context = new ZstdContext("compress", done);
     this.#context.set(parameters);
   }
 
-  /** The result is good until the next call. */
-  compress(bytes: Uint8Array): Buffer {
-    // No less than ZSTD_compressBound, so one step ends the frame.
-    const bound = bytes.length + (bytes.length >>> 8) + 128;
-    if (this.#output.length < bound) this.#output = Buffer.allocUnsafeSlow(bound);
-    return this.#output.subarray(0, this.#context.step(this.#output, bytes, true).produced);
+  /** Gives the start of `into`, which needs `roomForFrame`. */
+  compress(bytes: Uint8Array, into: Buffer = Buffer.allocUnsafe(roomForFrame(bytes.length))): Buffer {
+    return into.subarray(0, this.#context.step(into, bytes, true).produced);
   }
 }
 

@@ -47,7 +47,7 @@ export function encodeMap(map: SnapshotMap): EncodedMap {
     ...files.map(({ runs }) => encodeRuns(runs)),
   ];
   const plain = Buffer.concat(sections.flatMap((section) => [lengthOf(section), section]));
-  const bytes = withContext((done) => Buffer.from(new FrameCompressor(COMPRESSION, done).compress(plain)));
+  const bytes = withContext((done) => new FrameCompressor(COMPRESSION, done).compress(plain));
   const blocks = map.files.reduce((sum, { runs }) => sum + runs.blocks, 0);
   return {
     bytes,

@@ -11,8 +11,8 @@ import { blake3 } from "../blake3.js";
 const [TAG_CHARACTERS, CHECK_CHARACTERS, RECORD_CHARACTERS] = [8, 16, 8 + 16 + 256];
 const RECORD_BYTES = (RECORD_CHARACTERS / 4) * 3;
 const ENTRY_BYTES = Float64Array.BYTES_PER_ELEMENT;
-/** That is 4 GiB of data, in a memo of 14 MiB. An entry of the directory is a tag times this, plus its record's number. */
-const MOST_RECORDS = 1 << 16;
+/** That is 2 GiB of data, in a memo of 7 MiB. An entry of the directory is a tag times this, plus its record's number. */
+const MOST_RECORDS = 1 << 15;
 
 /** An earlier memo, in a form that can cross threads. */
 export interface Memo {
@@ -78,7 +78,8 @@ export class MemoUse {
 
 /** The memo that a pass leaves for the next. */
 export class NextMemo {
-  readonly #parts: Uint8Array[] = [];
+  /** Only what is written to takes memory. */
+  readonly #bytes = Buffer.allocUnsafeSlow(MOST_RECORDS * (RECORD_BYTES + ENTRY_BYTES));
   #leaves = 0;
 
   get leaves(): number {
@@ -87,13 +88,13 @@ export class NextMemo {
 
   add(records: Uint8Array): void {
     const kept = records.subarray(0, (MOST_RECORDS - this.#leaves) * RECORD_BYTES);
-    if (kept.length > 0) this.#parts.push(kept);
+    this.#bytes.set(kept, this.#leaves * RECORD_BYTES);
     this.#leaves += kept.length / RECORD_BYTES;
   }
 
   encode(): Buffer {
     const directory = new Float64Array(this.#leaves);
-    const bytes = Buffer.concat(this.#parts.splice(0), this.#leaves * (RECORD_BYTES + ENTRY_BYTES));
+    const bytes = this.#bytes.subarray(0, this.#leaves * (RECORD_BYTES + ENTRY_BYTES));
     for (let number = 0; number < directory.length; number++)
       directory[number] = bytes.readUInt32LE(number * RECORD_BYTES) * MOST_RECORDS + number;
     bytes.set(new Uint8Array(directory.sort().buffer), directory.length * RECORD_BYTES);

@@ -3,7 +3,7 @@
 import { writeFully } from "../../os/write.js";
 import type { Output } from "../../pipeline/write.js";
 
-const ROOM = 4 << 20;
+const ROOM = 2 << 20;
 
 export class SmallWrites {
   readonly #waiting: Array<{ fd: number; bytes: Buffer; offset: number }> = [];

@@ -1,6 +1,6 @@
 // What any thread of the pool can do with a frame. `memory` is shared with the caller.
 import { closeSync, constants, openSync, readSync } from "node:fs";
-import { FrameCompressor, FrameDecompressor } from "../../archive/frames.js";
+import { FrameCompressor, FrameDecompressor, roomForFrame } from "../../archive/frames.js";
 import { LAZY, ZstdError } from "../../archive/libzstd.js";
 import { TUNED } from "../../archive/zstd.js";
 import type { Piece } from "../../disk/disk.js";
@@ -29,6 +29,7 @@ const SEARCHES = {
 };
 
 const COMPRESSES_WELL = 5;
+const SCRATCH_BYTES = roomForFrame(MAX_FRAME_BYTES);
 
 export type Effort = "quick" | "thorough";
 
@@ -55,7 +56,7 @@ export class PackWorker {
     const search = effort === "quick" && this.#lastRatio >= COMPRESSES_WELL ? "double" : effort;
     const compressor = this.#compressors.get(search) ?? new FrameCompressor(SEARCHES[search], this.done);
     this.#compressors.set(search, compressor);
-    const frame = compressor.compress(memory.subarray(0, blocks * BLOCK));
+    const frame = compressor.compress(memory.subarray(0, blocks * BLOCK), scratchOf(SCRATCH_BYTES));
     this.#lastRatio = (blocks * BLOCK) / frame.length;
     copyInto(memory, frame);
     return { blocks, length: frame.length, check: checkOf(frame) };
@@ -126,7 +127,7 @@ export class PackWorker {
 
 function scratchOf(length: number): Buffer {
   decoded = null;
-  return (scratch ??= Buffer.allocUnsafeSlow(MAX_FRAME_BYTES)).subarray(0, length);
+  return (scratch ??= Buffer.allocUnsafeSlow(SCRATCH_BYTES)).subarray(0, length);
 }
 
 /** Into the scratch buffer, with zeros for what lies past the file's end. */
