@@ -23,9 +23,10 @@ import { type ImageMap, readMap, type SnapshotMap } from "./map.js";
 import { judging, keyOfBlob } from "./objects.js";
 import { PackReader, type RangeSource } from "./packs/reader.js";
 import type { FileMap } from "./places.js";
-import type { PackedRecord } from "./record.js";
+import { type PackedRecord, readRecord } from "./record.js";
 import type { Remote } from "./remote.js";
 import { restoreFile, type RestoreSource } from "./restore.js";
+import type { Seed } from "./seeds.js";
 
 /** Where a remote has an image: with some snapshot, or in an archive of layout 1. */
 export type ImageHolder = PackedRecord | ArchivedImage;
@@ -37,9 +38,16 @@ export interface FetchedImage {
   readonly content: string;
 }
 
+export interface LocalFile {
+  readonly path: string;
+  /** The hash that it should have, and the digest that a remote would have its snapshot under. */
+  readonly hash: string | null;
+  readonly snapshot: string;
+}
+
 /** What the home can spare a download. */
 export interface AtHand {
-  readonly seeds: readonly string[];
+  readonly seeds: readonly LocalFile[];
   /** A staged link to a file that has the recorded hash. */
   readonly borrow: (file: LargeFile) => Promise<string | null>;
   readonly findDisk: FindDisk;
@@ -86,7 +94,7 @@ export class Fetcher {
       const map = (await this.mapOf(record)).files[index] as FileMap;
       const check = (found: string | null): Promise<void> =>
         this.#check(record, file, { path, root: found as string }, root, options);
-      const seeds = atHand?.seeds ?? [];
+      const seeds = (atHand?.seeds ?? []).map((seed) => this.#seedOf(seed, root));
       const job = { map, size, hash: root, path, phase: "loading", seeds, wantsRoot: true, check };
       await restoreFile(this.#sourceOf(record), job, options);
     }
@@ -162,6 +170,21 @@ export class Fetcher {
       map.catch(() => (this.#latest = undefined));
     }
     return this.#latest.map;
+  }
+
+  /** A file that should be the wanted one, and could not be borrowed, is likely to be damaged. */
+  #seedOf({ path, hash, snapshot }: LocalFile, wanted: string): Seed {
+    if (hash === null || hash === wanted) return { path };
+    const { storage } = this.remote;
+    return {
+      path,
+      async readMap() {
+        const record = await readRecord(storage, snapshot);
+        const file = record?.files.find(({ root }) => root === hash);
+        if (!record || !file) return null;
+        return { ...((await readMap(storage, record)).files[record.files.indexOf(file)] as FileMap), size: file.size };
+      },
+    };
   }
 
   async #check(

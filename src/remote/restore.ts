@@ -14,8 +14,7 @@ import type { PackReader } from "./packs/reader.js";
 import { PackWorkers } from "./packs/workers.js";
 import { Partial } from "./partial.js";
 import { eachStretch, type FileMap, Usage } from "./places.js";
-import type { Remote } from "./remote.js";
-import { Seeding } from "./seeds.js";
+import { type PackSource, type Seed, Seeding } from "./seeds.js";
 
 /** Bounds the memory of a plan. Only a file in more runs than this has a frame fetched twice. */
 const RUNS_AT_A_TIME = 1 << 18;
@@ -25,10 +24,7 @@ const EFFORT = 4;
 /** So that some are decoded while others wait for the device. */
 const FRAMES_PER_RANGE = 3;
 
-export interface RestoreSource {
-  readonly remote: Remote;
-  readonly reader: PackReader;
-  readonly blockKey: string;
+export interface RestoreSource extends PackSource {
   /** Where the unfinished files of pulls are kept. Null to keep and use none. */
   readonly partials: string | null;
 }
@@ -42,7 +38,7 @@ export interface RestoreJob {
   readonly path: string;
   readonly phase: string;
   /** Files that may have some of its blocks, the likeliest first. */
-  readonly seeds: readonly string[];
+  readonly seeds: readonly Seed[];
   /** Whether `check` is given the file's Merkle root. */
   readonly wantsRoot: boolean;
   /** Rejects with `SnapshotIntegrityError` unless the finished file is right. */
@@ -59,13 +55,15 @@ export async function restoreFile(source: RestoreSource, job: RestoreJob, option
   const partial =
     source.partials !== null && bytes >= BYTES_WORTH_RESUMING ? new Partial(source.partials, job.hash) : null;
 
-  const attempt = async (seeds: readonly string[]): Promise<SnapshotIntegrityError | null> => {
+  /** Gives the seeds for another attempt, if these may be why it failed. */
+  const attempt = async (seeds: readonly Seed[]): Promise<Seed[] | null> => {
     const workers = new PackWorkers(EFFORT * bytes, options.signal);
-    const seeding = seeds.length > 0 ? new Seeding(source.remote, job.map, options) : null;
+    const seeding = seeds.length > 0 ? new Seeding(source, job.map, options) : null;
+    const checkedSeeds = (): Seed[] => (seeding?.isOnTrust ? seeds.map(({ path }) => ({ path })) : []);
     try {
-      await seeding?.search(seeds, source.reader, source.blockKey);
+      await seeding?.search(seeds);
       const outline = outlineOf(job);
-      return await withOutput(job.path, outline, async (file) => {
+      const fault = await withOutput(job.path, outline, async (file) => {
         const advance = meter(options, job.phase, bytes);
         advance(0);
         await partial?.keep(job.path);
@@ -75,15 +73,19 @@ export async function restoreFile(source: RestoreSource, job: RestoreJob, option
         await partial?.dropEarlier();
         for (const part of partsOf(rest)) await fetchInto(assembly, part, source.reader, workers);
         await workers.flush();
-        const fault = await job.check(job.wantsRoot ? await assembly.root(job.path, options) : null).then(
+        const found = await job.check(job.wantsRoot ? await assembly.root(job.path, options) : null).then(
           () => null,
           (error: unknown) => (error instanceof SnapshotIntegrityError ? error : Promise.reject(error)),
         );
         await partial?.dropOwn();
-        return fault;
+        return found;
       });
+      if (fault && !seeding) throw fault;
+      // A seed may have rotted, or changed since it was searched.
+      return fault && checkedSeeds();
     } catch (error) {
       if (hasCode(error, "ENOSPC", "EDQUOT")) await partial?.dropOwn();
+      if (hasCode(error, "EIO") && seeding?.isOnTrust) return checkedSeeds();
       throw error;
     } finally {
       await workers.stop();
@@ -91,14 +93,8 @@ export async function restoreFile(source: RestoreSource, job: RestoreJob, option
     }
   };
 
-  const seeds = [...(partial?.earlier ?? []), ...job.seeds];
-  let fault = await attempt(seeds);
-  if (fault && seeds.length > 0) {
-    // A seed may have changed since it was searched.
-    await rm(job.path);
-    fault = await attempt([]);
-  }
-  if (fault) throw fault;
+  let seeds: Seed[] | null = [...(partial?.earlier ?? []).map((path) => ({ path })), ...job.seeds];
+  while ((seeds = await attempt(seeds))) await rm(job.path, { force: true });
 }
 
 async function fetchInto(assembly: Assembly, part: FileMap, reader: PackReader, workers: PackWorkers): Promise<void> {

@@ -9,13 +9,14 @@ import { NOWHERE } from "../pipeline/blocks/table.js";
 import { DirectReader } from "../pipeline/direct.js";
 import type { OperationOptions } from "../progress.js";
 import { lastAtOrBelow } from "../sorted.js";
+import { allEnded } from "../together.js";
 import type { Assembly } from "./assembly.js";
 import { BlockIndex } from "./block-index/block-index.js";
 import { FRAME_BLOCKS } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
 import type { PackWorkers } from "./packs/workers.js";
 import { inParallel } from "./parallel.js";
-import { type FileMap, type Pack, PackList } from "./places.js";
+import { eachStretch, type FileMap, type Pack, PackList } from "./places.js";
 import type { Remote } from "./remote.js";
 
 /** So many bytes are searched in about the time that it takes to fetch one. */
@@ -25,6 +26,18 @@ const ALWAYS_WORTH_SEARCHING = 16 << 20;
 const MOST_POOR_SEEDS = 2;
 const COPIES_IN_FLIGHT = 8;
 const MOST_BLOCKS = 2 ** 32 - 2;
+
+export interface Seed {
+  readonly path: string;
+  /** Gives its map if the remote has this very file, which spares hashing it. */
+  readonly readMap?: () => Promise<(FileMap & { readonly size: number }) | null>;
+}
+
+export interface PackSource {
+  readonly remote: Remote;
+  readonly reader: PackReader;
+  readonly blockKey: string;
+}
 
 export class Seeding {
   readonly #sources = new Sources("all");
@@ -36,9 +49,11 @@ export class Seeding {
   readonly #found: Uint32Array;
   readonly #lacking: Uint8Array;
   #lackingCount = 0;
+  #isOnTrust = false;
+  #index: BlockIndex | undefined;
 
   constructor(
-    private readonly remote: Remote,
+    private readonly source: PackSource,
     file: FileMap,
     private readonly options: OperationOptions,
   ) {
@@ -48,24 +63,22 @@ export class Seeding {
     for (const each of this.#lacking) this.#lackingCount += each;
   }
 
-  /** `paths` has the likeliest first. One that cannot be read is passed over. */
-  async search(paths: readonly string[], reader: PackReader, blockKey: string): Promise<void> {
-    const isNeeded = ({ digest }: Pack): boolean => this.#list.startOf(digest) !== undefined;
-    const index = await BlockIndex.open(this.remote.cache, blockKey, isNeeded, () => false);
+  /** Whether it went by the map of some seed, and so has not seen that this one is sound. */
+  get isOnTrust(): boolean {
+    return this.#isOnTrust;
+  }
+
+  /** `seeds` has the likeliest first. One that cannot be read is passed over. */
+  async search(seeds: readonly Seed[]): Promise<void> {
+    let poor = 0;
     try {
-      await index.learn(reader, this.#list.packs);
-      let poor = 0;
-      for (const path of paths) {
+      for (const seed of seeds) {
         const before = this.#lackingCount;
         if (before === 0 || poor === MOST_POOR_SEEDS) break;
-        const searched = await this.#searchIn(path, index, blockKey).catch((error: unknown) => {
-          this.options.signal?.throwIfAborted();
-          if (!(explained(error) instanceof MsbsnapError)) throw error;
-        });
-        if (searched && this.#lackingCount > 0.9 * before) poor++;
+        if ((await this.#unlessFailing(this.#searchIn(seed))) && this.#lackingCount > 0.9 * before) poor++;
       }
     } finally {
-      index.close();
+      this.#index?.close();
     }
   }
 
@@ -93,15 +106,32 @@ export class Seeding {
     this.#sources.close();
   }
 
-  async #searchIn(path: string, index: BlockIndex, blockKey: string): Promise<boolean> {
-    const seed = await this.#sources.open(path, this.options.signal);
-    const [seeds, worth] = [this.#seeds, this.#lackingCount * BLOCK * SEARCHED_PER_FETCHED[this.remote.storage.kind]];
+  async #searchIn({ path, readMap }: Seed): Promise<boolean> {
+    const [seed, map] = await allEnded([
+      this.#sources.open(path, this.options.signal),
+      readMap && this.#unlessFailing(readMap()),
+    ]);
+    const worth = this.#lackingCount * BLOCK * SEARCHED_PER_FETCHED[this.source.remote.storage.kind];
+    const seeds = this.#seeds;
     const [start, end] = [seeds.end, seeds.end + Math.ceil(seed.size / BLOCK)];
-    if (totalLength(seed.pieces) > ALWAYS_WORTH_SEARCHING + worth || end > MOST_BLOCKS || end === start) return false;
+    const fits = map?.size === seed.size;
+    if ((!fits && totalLength(seed.pieces) > ALWAYS_WORTH_SEARCHING + worth) || end > MOST_BLOCKS || end === start)
+      return false;
     seeds.files.push(seed);
     seeds.starts.push(start);
     seeds.end = end;
 
+    this.#isOnTrust ||= fits;
+    if (fits) eachStretch(map, (pack, first, count, block) => this.#note(pack, first, count, start + block));
+    else await this.#hash(seed, start);
+    return true;
+  }
+
+  async #hash(seed: SourceFile, start: number): Promise<void> {
+    const { remote, reader, blockKey } = this.source;
+    const isNeeded = ({ digest }: Pack): boolean => this.#list.startOf(digest) !== undefined;
+    const index = (this.#index ??= await BlockIndex.open(remote.cache, blockKey, isNeeded, () => false));
+    await index.learn(reader, this.#list.packs);
     const take = ({ data, hashes }: HashedBlocks): void => {
       let hash = 0;
       for (const { offset, length } of data) {
@@ -109,20 +139,32 @@ export class Seeding {
           const known = index.find(hashes, hash++);
           if (known === NOWHERE) continue;
           const { pack, first } = index.places.locate(known);
-          const place = (this.#list.startOf(pack.digest) as number) + first;
-          if (!this.#lacking[place]) continue;
-          this.#lacking[place] = 0;
-          this.#lackingCount--;
-          this.#found[place] = 1 + start + (offset + done) / BLOCK;
+          this.#note(pack, first, 1, start + (offset + done) / BLOCK);
         }
       }
     };
-    await hashBlocks(
-      seed,
-      { phase: "comparing", key: Buffer.from(blockKey, "hex"), hash: false, withBytes: false, take },
-      this.options,
-    );
-    return true;
+    const key = Buffer.from(blockKey, "hex");
+    await hashBlocks(seed, { phase: "comparing", key, hash: false, withBytes: false, take }, this.options);
+  }
+
+  /** The seeds have `count` blocks of a pack, from their `block` on. */
+  #note({ digest }: Pack, first: number, count: number, block: number): void {
+    const start = this.#list.startOf(digest);
+    if (start === undefined) return;
+    for (let place = start + first, end = place + count; place < end; place++) {
+      if (!this.#lacking[place]) continue;
+      this.#lacking[place] = 0;
+      this.#lackingCount--;
+      this.#found[place] = 1 + block + place - start - first;
+    }
+  }
+
+  #unlessFailing<Result>(work: Promise<Result>): Promise<Result | null> {
+    return work.catch((error: unknown) => {
+      this.options.signal?.throwIfAborted();
+      if (explained(error) instanceof MsbsnapError) return null;
+      throw error;
+    });
   }
 
   /** Jobs of up to a frame's worth from one seed. What no seed has is appended to `rest`. */

@@ -181,6 +181,25 @@ export function testRemote(newRemote: () => TestRemote) {
     await expect(pull(url, "rebuilt")).rejects.toThrow(/is damaged/);
   });
 
+  test.for([
+    ["is not hashed", async () => {}, false],
+    ["is hashed if its map there is damaged", (old) => mapKey(old).then(rewrite(flipped)), true],
+    ["is hashed if it has rotted, and gives the rest", async (old) => flipBit(diskOf(old), 512 * KiB), true],
+  ] as const)("a snapshot here that the remote has too %s", async ([, damage, isHashed]) => {
+    const blocks = blocksOf("shared", 1100);
+    await push(await makeSnapshot("old", layoutOf(blocks)), url);
+    const rebuilt = await makeSnapshot("rebuilt", layoutOf([noise(4 * KiB, "new"), ...blocks.toReversed()]));
+    await push(rebuilt, url);
+    useHome();
+    const old = await pull(url, "old");
+    // The blocks of its last frame can now come only from the home.
+    await firstPack(old).then(rewrite((bytes) => flipped(bytes, bytes.length - KiB)));
+    await damage(old);
+    const phases = new Set();
+    expectSame(await pull(url, "rebuilt", { onProgress: ({ phase }) => phases.add(phase) }), rebuilt);
+    expect(phases.has("comparing")).toBe(isHashed);
+  });
+
   test("several go at once, and all come back with their names, labels and lineage", async () => {
     const chain = await makeChain(3);
     const [labelled, nameless] = [

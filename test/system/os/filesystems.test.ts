@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { checkSnapshot, Snapshot } from "../../../src/sdk/index.js";
+import { checkSnapshot, pull, push, Snapshot } from "../../../src/sdk/index.js";
 import { saved } from "../../support/archives.js";
 import {
   allocated,
@@ -28,7 +28,7 @@ import { leftovers } from "../../support/faults.js";
 import { currentHome, ROOT, tempDir, useHome } from "../../support/home.js";
 import { IMAGE, loadTinyImage } from "../../support/msb.js";
 import { BIN, cli, must, run } from "../../support/process.js";
-import { makeChain, noisy } from "../../support/remotes.js";
+import { expectSame, folderRemote, makeChain, noisy } from "../../support/remotes.js";
 import { compileShim } from "../../support/shims.js";
 import { asUser, USER } from "../../support/users.js";
 
@@ -177,4 +177,15 @@ test("files that outlast their removal are reported, with where they are", async
   await must("chattr", ["+a", disk]);
   const failure = await Snapshot.remove("s").catch((error) => error);
   expect(existsSync(join(/still in (\S+):/.exec(failure.message)?.[1] ?? "", "upper.ext4"))).toBe(true);
+});
+
+test("a pull fetches what a snapshot here should have, if its drive fails to read that", async () => {
+  const [[base, tip], { url }] = [await makeChain(2), folderRemote()];
+  for (const link of [base, tip]) await push(link, url);
+  useHome();
+  const [seed, trace] = [diskOf(await pull(url, base.name)), join(tempDir(), "trace")];
+  const failing = ["-f", "-o", trace, "-P", seed, "-e", "inject=pread64:error=EIO"];
+  await must("strace", [...failing, process.execPath, BIN, "pull", url, tip.name]);
+  expect(readFileSync(trace, "utf8")).toContain("(INJECTED)");
+  expectSame(await Snapshot.open(tip.name), tip);
 });

@@ -2,10 +2,12 @@
 import { join } from "node:path";
 import { type Descriptor, filesOf } from "../../../artifact/descriptor.js";
 import type { StoredSnapshot } from "../../../artifact/directory.js";
+import { knownHash } from "../../../artifact/facts.js";
 import { rootOfFile } from "../../../artifact/integrity.js";
 import { hasCode } from "../../../errors.js";
 import type { Catalog } from "../../../index/catalog.js";
 import type { OperationOptions } from "../../../progress.js";
+import type { LocalFile } from "../../../remote/fetcher.js";
 
 const MOST_SEEDS = 8;
 
@@ -31,7 +33,7 @@ export async function hasRoots(
 }
 
 /** The files of the snapshots most like this one: a copy, its kin, then those with its labels or its image, nearest in time first. */
-export function seedsFor(descriptor: Descriptor, catalog: Catalog): string[] {
+export function seedsFor(descriptor: Descriptor, catalog: Catalog): LocalFile[] {
   const identities = [descriptor.digest, descriptor.id];
   const kin = new Set([
     ...catalog.withIdentity(descriptor.parent ?? ""),
@@ -50,8 +52,14 @@ export function seedsFor(descriptor: Descriptor, catalog: Catalog): string[] {
       shared,
       -Math.abs(Date.parse(other.createdAt) - Date.parse(descriptor.createdAt)),
     ].map(Number);
-    return { snapshot, likeness };
+    return { snapshot, other, likeness };
   });
   ranked.sort((a, b) => a.likeness.map((value, index) => (b.likeness[index] as number) - value).find(Boolean) ?? 0);
-  return ranked.slice(0, MOST_SEEDS).flatMap(({ snapshot }) => pathsOf(snapshot));
+  return ranked.slice(0, MOST_SEEDS).flatMap(({ snapshot, other }) =>
+    filesOf(other).map((file) => ({
+      path: join(snapshot.path, file.file),
+      hash: knownHash(snapshot, file)?.digest ?? null,
+      snapshot: snapshot.facts.origin?.digest ?? other.digest,
+    })),
+  );
 }
