@@ -33,7 +33,7 @@ export class DirectReader {
 
   /** Null where the page cache does better. */
   static async for({ pieces }: Disk): Promise<DirectReader | null> {
-    const long = longPieces(pieces);
+    const long = longPieces(pieces.filter((piece) => piece.file));
     const file = long[0]?.file;
     if (!file || long.some((piece) => piece.file !== file)) return null;
     const somewhere = (): number => {

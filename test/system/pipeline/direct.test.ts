@@ -112,7 +112,27 @@ describe.each([
       expect(sha256File(diskOf(await pull(remote, "moved", { onProgress })))).toBe(sha256File(moved));
       expect(await isCached(diskOf(pulled))).toBe(usesCache);
       // A wrong copy would be mended by fetching everything, after a first check.
-      expect(phases).toEqual(["comparing", "loading", "verifying"]);
+      expect(phases).toEqual(["loading", "verifying"]);
+    });
+  });
+
+  test("a delta gives the same bytes, also when it holds a long run of its own", async () => {
+    await mounted(await makeFilesystem(["-g", "32768"], 512), async (folder) => {
+      useHome(folder);
+      deviceTakes(milliseconds);
+      const base = await create(join(folder, "snapshots"));
+      const writes = [
+        { offset: 0, bytes: noise(9 * MiB, "new") },
+        { offset: 9 * MiB, bytes: readFileSync(source) },
+      ];
+      const [changed, delta] = [makeDisk({ size: 110 * MiB, writes }), join(tempDir(), "delta.tar")];
+      const next = await Snapshot.builder("next").fromDisk(changed, PINNED_IMAGE).create();
+      await next.saveTo(delta, { since: "s" });
+      await Snapshot.remove("next");
+
+      await evict(diskOf(base));
+      expect(sha256File(diskOf(await Snapshot.load(delta)))).toBe(sha256File(changed));
+      expect(await isCached(diskOf(base))).toBe(usesCache);
     });
   });
 
