@@ -5,6 +5,8 @@ const { dirname, join } = require("node:path");
 const { Script } = require("node:vm");
 
 const bundle = join(__dirname, "../dist/cli.cjs");
+/** In a longer run, V8 drops the bytecode of the start, which is the part that is worth saving. */
+const SHORT_RUN_SECONDS = 5;
 
 /** V8 compiles the source if it has no bytecode that it can use. */
 exports.load = (words) => {
@@ -13,9 +15,12 @@ exports.load = (words) => {
   const bytecode = `${bundle}.${process.version}-${process.arch}.${command ? words[0] : "help"}.bytecode`;
   const cachedData = attempt(() => readFileSync(bytecode));
   const script = new Script(readFileSync(bundle, "utf8"), { filename: bundle, cachedData });
-  // The first run that succeeds saves it, unless the install is read-only. V8 refuses what was saved under other flags.
+  // The first short run that succeeds saves it, unless the install is read-only. V8 refuses one saved under other flags.
   if (!cachedData || script.cachedDataRejected)
-    process.once("exit", (status) => status === 0 && attempt(() => save(script, bytecode)));
+    process.once(
+      "exit",
+      (status) => status === 0 && process.uptime() < SHORT_RUN_SECONDS && attempt(() => save(script, bytecode)),
+    );
   return script;
 };
 

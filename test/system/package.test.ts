@@ -157,9 +157,12 @@ describe("an installed package", () => {
     expect(await project.exec("node", "-e", program)).toContain("better-sqlite3/prebuilds");
   });
 
-  test("saves its bytecode on its first run, and V8 takes it", async () => {
+  test("saves its bytecode on its first short run, and V8 takes it", async () => {
     const saved = () => readdirSync(inPackage("dist")).filter((name) => name.includes("bytecode"));
     for (const name of saved()) rmSync(inPackage(`dist/${name}`));
+    writeFileSync(join(project.cwd, "long-run.cjs"), "process.uptime = () => 60;");
+    await project.exec("node", "--require", "./long-run.cjs", inPackage("bin/msbsnap.js"), "--version");
+    expect(saved()).toEqual([]);
     await project.exec("msbsnap", "--version");
     expect(saved()).toHaveLength(1);
     const script = `require(${JSON.stringify(inPackage("bin/bundle.js"))}).load([]).cachedDataRejected`;
