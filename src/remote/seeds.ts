@@ -12,6 +12,7 @@ import { lastAtOrBelow } from "../sorted.js";
 import { allEnded } from "../together.js";
 import type { Assembly } from "./assembly.js";
 import { BlockIndex } from "./block-index/block-index.js";
+import { RemoteError } from "./errors.js";
 import { FRAME_BLOCKS } from "./packs/format.js";
 import type { PackReader } from "./packs/reader.js";
 import type { PackWorkers } from "./packs/workers.js";
@@ -159,10 +160,11 @@ export class Seeding {
     }
   }
 
+  /** A server's failure is not passed over, or a silent one would be waited for once for each seed. */
   #unlessFailing<Result>(work: Promise<Result>): Promise<Result | null> {
     return work.catch((error: unknown) => {
       this.options.signal?.throwIfAborted();
-      if (explained(error) instanceof MsbsnapError) return null;
+      if (explained(error) instanceof MsbsnapError && !(error instanceof RemoteError)) return null;
       throw error;
     });
   }
