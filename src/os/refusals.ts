@@ -1,7 +1,8 @@
 // What a filesystem will not do, said with the file and the cause.
-import { accessSync, constants, readdirSync, statSync } from "node:fs";
+import { accessSync, constants, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { hasCode, StorageError } from "../errors.js";
+import { entriesOf } from "./folder.js";
 import { statOf } from "./stamp.js";
 
 /** Explains EFBIG, which names no file. Any other error passes through. */
@@ -14,7 +15,7 @@ export function tooLarge(error: unknown, what: string, path: string): unknown {
   );
 }
 
-/** Refuses what could be renamed out of sight but not then deleted. */
+/** Refuses what could be renamed out of sight but not then deleted. Another process may remove it meanwhile. */
 export function checkRemovable(path: string): void {
   const refuse = (problem: string, hint: string): never => {
     throw new StorageError(`${path} cannot be deleted, because ${problem}`, hint);
@@ -23,8 +24,8 @@ export function checkRemovable(path: string): void {
     const stats = statOf(entry);
     if (!stats || stats.isSymbolicLink()) return;
     const isFolder = stats.isDirectory();
-    if (isFolder && stats.dev !== statSync(dirname(entry)).dev)
-      refuse(`${entry} is a mount point`, "Unmount it first.");
+    const parent = isFolder && statSync(dirname(entry), { throwIfNoEntry: false });
+    if (parent && parent.dev !== stats.dev) refuse(`${entry} is a mount point`, "Unmount it first.");
     try {
       accessSync(entry, isFolder ? constants.R_OK | constants.W_OK | constants.X_OK : constants.W_OK);
     } catch (error) {
@@ -34,7 +35,7 @@ export function checkRemovable(path: string): void {
       if (isFolder && hasCode(error, "EACCES"))
         refuse(`${entry} is write-protected`, "Check its owner, and allow writing with `chmod u+rwx`.");
     }
-    if (isFolder) for (const name of readdirSync(entry)) visit(join(entry, name));
+    if (isFolder) for (const { name } of entriesOf(entry)) visit(join(entry, name));
   };
   visit(path);
 }
