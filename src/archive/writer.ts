@@ -20,7 +20,7 @@ import { transportDigestOf, TransportWorker } from "./transport.js";
 import { WriteWorker } from "./write-worker.js";
 
 /** They are zstd's own. More would pass the bound on memory where the data does not compress. */
-const MOST_ZSTD_THREADS = { file: 6, stream: 4 };
+const MOST_ZSTD_THREADS = { file: 5, stream: 3 };
 
 export interface WriterOptions extends OperationOptions {
   /** A zstd level, null for the tuned default, or "none" for a plain tar. */
